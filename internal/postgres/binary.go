@@ -1,0 +1,125 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// Param is a value in binary form, with its type.
+type Param struct {
+	OID   uint32
+	Value []byte
+}
+
+// Array builds a one-dimensional array parameter from values in binary form.
+type Array struct {
+	oid   uint32
+	value []byte
+	n     uint32
+}
+
+// NewArray starts an empty array of type oid, whose elements have the type element.
+func NewArray(oid, element uint32) *Array {
+	header := make([]byte, 20, 256) // dimensions, flags, element type, length, lower bound
+	binary.BigEndian.PutUint32(header, 1)
+	binary.BigEndian.PutUint32(header[8:], element)
+	binary.BigEndian.PutUint32(header[16:], 1)
+	return &Array{oid: oid, value: header}
+}
+
+// Add appends an element; nil is NULL.
+func (a *Array) Add(value []byte) {
+	a.value = appendValue(a.value, value)
+	a.n++
+}
+
+// Param returns the array.
+func (a *Array) Param() Param {
+	binary.BigEndian.PutUint32(a.value[12:], a.n)
+	return Param{OID: a.oid, Value: a.value}
+}
+
+func appendValue(dst, value []byte) []byte {
+	if value == nil {
+		return append(dst, 0xff, 0xff, 0xff, 0xff)
+	}
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
+}
+
+// Statement is planned anew each time it runs: tables start empty, so a kept plan would go bad.
+type Statement struct {
+	SQL    string
+	Params []Param
+	// Row, if set, gets each row of the result. The values are valid only during the call.
+	Row func(columns []pgconn.FieldDescription, values [][]byte)
+}
+
+// Placeholders returns "$1, $2, ..." for n parameters.
+func Placeholders(n int) string {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = "$" + strconv.Itoa(i+1)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Pipeline runs the statements in order, in one round trip. With an error it returns the index of
+// the statement that failed.
+func Pipeline(ctx context.Context, tx pgx.Tx, statements ...Statement) (int, error) {
+	if len(statements) == 0 {
+		return 0, nil
+	}
+	var batch pgconn.Batch
+	formats := []int16{pgx.BinaryFormatCode}
+	for _, s := range statements {
+		values, oids := make([][]byte, len(s.Params)), make([]uint32, len(s.Params))
+		for i, p := range s.Params {
+			values[i], oids[i] = p.Value, p.OID
+		}
+		batch.ExecParams(s.SQL, values, oids, formats, formats)
+	}
+	results := tx.Conn().PgConn().ExecBatch(ctx, &batch)
+	done := 0
+	for results.NextResult() {
+		rows := results.ResultReader()
+		for rows.NextRow() {
+			if row := statements[done].Row; row != nil {
+				row(rows.FieldDescriptions(), rows.Values())
+			}
+		}
+		if _, err := rows.Close(); err != nil {
+			break // results.Close returns it too
+		}
+		done++
+	}
+	return min(done, len(statements)-1), results.Close()
+}
+
+// Rows collects rows for COPY.
+type Rows struct{ data []byte }
+
+// Add appends a row of values in binary form.
+func (r *Rows) Add(values ...[]byte) {
+	r.data = binary.BigEndian.AppendUint16(r.data, uint16(len(values)))
+	for _, value := range values {
+		r.data = appendValue(r.data, value)
+	}
+}
+
+// Copy inserts the rows, which hold every column of the table in order.
+func (r *Rows) Copy(ctx context.Context, tx pgx.Tx, table string) error {
+	if len(r.data) == 0 {
+		return nil
+	}
+	const header, trailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff"
+	stream := io.MultiReader(strings.NewReader(header), bytes.NewReader(r.data), strings.NewReader(trailer))
+	_, err := tx.Conn().PgConn().CopyFrom(ctx, stream, "COPY "+table+" FROM STDIN (FORMAT binary)")
+	return err
+}
