@@ -1,6 +1,6 @@
 -- Every schema that an event was read with. A registry forgets a hard-deleted id; a replay must not.
 CREATE TABLE viewfold.schemas (
-    -- The path of the registry's URL, since ids repeat across a registry's contexts.
+    -- The context that the registry's URL names, since ids repeat across contexts.
     context text NOT NULL,
     -- The id or the GUID that events carry.
     id      text NOT NULL,
