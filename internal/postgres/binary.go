@@ -40,6 +40,18 @@ func (a *Array) Add(value []byte) {
 	a.n++
 }
 
+// Len is the number of elements.
+func (a *Array) Len() int { return int(a.n) }
+
+// Params returns each of the arrays as a parameter.
+func Params(arrays []*Array) []Param {
+	params := make([]Param, len(arrays))
+	for i, array := range arrays {
+		params[i] = array.Param()
+	}
+	return params
+}
+
 // Param returns the array.
 func (a *Array) Param() Param {
 	binary.BigEndian.PutUint32(a.value[12:], a.n)
