@@ -1,0 +1,189 @@
+package projector
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/viewfold/viewfold/internal/catalog"
+	"github.com/viewfold/viewfold/internal/postgres"
+)
+
+// IndexInbox builds the index of a consumer's inbox, which a load leaves until last.
+func IndexInbox(ctx context.Context, tx pgx.Tx, id int32) error {
+	_, err := tx.Exec(ctx, fmt.Sprintf("CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", id, catalog.Inbox(id)))
+	return err
+}
+
+// An inbox is one attempt's view of the event ids. It reads first and inserts later; two workers
+// that race for one id meet at the unique index, and the loser tries again.
+type inbox struct {
+	*writer
+	// seen holds the record time, in seconds, of ids that are stored or applied in this batch.
+	seen    map[[16]byte]int64
+	added   [][16]byte
+	expired [][16]byte
+}
+
+func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event) (*inbox, error) {
+	in := &inbox{writer: w, seen: make(map[[16]byte]int64, len(events))}
+	if w.memory != nil {
+		return in, nil
+	}
+	var ids [][16]byte
+	for _, e := range events {
+		if e.ID != nil {
+			ids = append(ids, e.inboxID)
+		}
+	}
+	if len(ids) == 0 {
+		return in, nil
+	}
+	_, err := postgres.Pipeline(ctx, tx,
+		postgres.Statement{SQL: "SET LOCAL enable_seqscan = off"},
+		postgres.Statement{
+			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY($1)", Params: uuidArray(ids),
+			Row: func(_ []pgconn.FieldDescription, v [][]byte) {
+				in.seen[[16]byte(v[0])] = int64(binary.BigEndian.Uint64(v[1]))
+			},
+		},
+		postgres.Statement{SQL: "SET LOCAL enable_seqscan TO DEFAULT"})
+	return in, err
+}
+
+func uuidArray(ids [][16]byte) []postgres.Param {
+	array := postgres.NewArray(pgtype.UUIDArrayOID, pgtype.UUIDOID)
+	for i := range ids {
+		array.Add(ids[i][:])
+	}
+	return []postgres.Param{array.Param()}
+}
+
+func seconds(e *Event) int64 { return min(max(e.Time/1000, 1), math.MaxUint32) }
+
+func (in *inbox) lookup(id [16]byte) (int64, bool) {
+	if seen, ok := in.seen[id]; ok || in.memory == nil {
+		return seen, ok
+	}
+	return in.memory.get(id)
+}
+
+// has reports whether the event is a duplicate. Only record times count, so a replay decides as
+// the live run did.
+func (in *inbox) has(e *Event) bool {
+	if e.ID == nil {
+		return false
+	}
+	seen, ok := in.lookup(e.inboxID)
+	return ok && seconds(e)-seen < int64(in.keepIDs(e.Topic).Seconds())
+}
+
+func (c *Consumer) keepIDs(topic string) time.Duration {
+	i := slices.IndexFunc(c.Topics, func(t Topic) bool { return t.Name == topic })
+	return cmp.Or(c.Topics[i].KeepIDs, DefaultKeepIDs)
+}
+
+func (in *inbox) add(e *Event) {
+	if e.ID == nil {
+		return
+	}
+	if _, ok := in.lookup(e.inboxID); ok {
+		in.expired = append(in.expired, e.inboxID)
+	}
+	in.seen[e.inboxID] = seconds(e)
+	in.added = append(in.added, e.inboxID)
+}
+
+// outgrown reports whether a load must go over from the ids in memory to the index.
+func (in *inbox) outgrown() bool {
+	return in.memory != nil && (len(in.expired) > 0 || !in.memory.fits(len(in.added)))
+}
+
+func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
+	if in.outgrown() {
+		if err := IndexInbox(ctx, tx, in.ID); err != nil {
+			return err
+		}
+	}
+	if in.memory == nil || in.outgrown() {
+		// One order for all workers, so that a race ends in a wait and not in a deadlock.
+		slices.SortFunc(in.added, func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
+		in.added = slices.Compact(in.added)
+	}
+	if len(in.expired) > 0 {
+		// The bound on seen spares a row that another worker has just renewed.
+		var batch pgx.Batch
+		for _, id := range in.expired {
+			batch.Queue("DELETE FROM "+catalog.Inbox(in.ID)+" WHERE id = $1 AND seen < $2", id, in.seen[id])
+		}
+		if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+			return err
+		}
+	}
+	var rows postgres.Rows
+	var seen [8]byte
+	for i, id := range in.added {
+		binary.BigEndian.PutUint64(seen[:], uint64(in.seen[id]))
+		rows.Add(in.added[i][:], seen[:])
+	}
+	return rows.Copy(ctx, tx, catalog.Inbox(in.ID))
+}
+
+func (in *inbox) committed() {
+	if in.outgrown() {
+		in.memory = nil
+	}
+	if in.memory != nil {
+		for _, id := range in.added {
+			in.memory.put(id, in.seen[id])
+		}
+	}
+}
+
+// Prune deletes the event ids that can no longer make a duplicate. Workers do so every hour.
+func (c *Consumer) Prune(ctx context.Context) error {
+	extents, err := c.Extents(ctx)
+	if err != nil {
+		return err
+	}
+	offsets, err := Offsets(ctx, c.DB, c.ID)
+	if err != nil {
+		return err
+	}
+	// Time has come as far as the newest record, but no further than the clock, and no further
+	// than any partition that still has records to read.
+	var newest time.Time
+	reached, keep := time.Now(), time.Duration(0)
+	for _, o := range offsets {
+		var at time.Time
+		if o.RecordTime != nil {
+			at = *o.RecordTime
+		}
+		if at.After(newest) {
+			newest = at
+		}
+		for _, e := range extents {
+			if e.Partition == o.Partition && o.Offset < e.End && at.Before(reached) {
+				reached = at
+			}
+		}
+		keep = max(keep, c.keepIDs(o.Topic))
+	}
+	// Twice the time is kept, for producers whose clocks are behind and for dead letters.
+	cutoff := min(reached.Unix(), newest.Unix()) - 2*int64(keep.Seconds())
+	return c.transact(ctx, nil, false, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "DELETE FROM "+catalog.Inbox(c.ID)+` WHERE seen < least($1,
+			(SELECT extract(epoch FROM min(record_time))::bigint - $3 FROM viewfold.dead_letters WHERE consumer = $2))`,
+			cutoff, c.ID, int64(keep.Seconds()))
+		return err
+	})
+}

@@ -1,0 +1,204 @@
+package projector
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/viewfold/viewfold/internal/kafka"
+	"github.com/viewfold/viewfold/internal/retry"
+)
+
+const (
+	// lanes is how many transactions a worker runs at once for one consumer: while one holds the
+	// handler's locks, the other prepares its batch.
+	lanes = 2
+	// liveBatchBytes caps the memory of a batch. Each lane holds two: one being written, one filling.
+	liveBatchBytes = 12 << 20
+
+	recheckInterval = 250 * time.Millisecond
+	mirrorInterval  = 2 * time.Second
+	pruneInterval   = time.Hour
+)
+
+// Run works on this process's share of the partitions until ctx ends. Workers share them through
+// a Kafka consumer group. While the consumer is not Running, it waits.
+func (c *Consumer) Run(ctx context.Context) {
+	var group string
+	err := retry.Forever(ctx, c.Log, "read the consumer", func() error {
+		err := c.DB.QueryRow(ctx, `SELECT kafka_group FROM viewfold.consumers WHERE id = $1`, c.ID).Scan(&group)
+		if errors.Is(err, pgx.ErrNoRows) {
+			return retry.Stop(err)
+		}
+		return err
+	})
+	if err != nil {
+		return
+	}
+	c.Kafka.Join(ctx, group, c.TopicNames(), c.Log, func(ctx context.Context, mine []kafka.Partition, mirror func([]kafka.Position) error) {
+		var tasks sync.WaitGroup
+		defer tasks.Wait()
+		tasks.Go(func() { c.mirror(ctx, mine, mirror) })
+		if slices.Contains(mine, kafka.Partition{Topic: c.Topics[0].Name}) {
+			tasks.Go(func() { c.pruneRegularly(ctx) })
+		}
+		c.work(ctx, mine)
+	})
+}
+
+// Follow works on every partition until ctx ends, without waiting to join the group. It is safe
+// beside workers, since the offsets decide who wins, but then some work is done twice.
+func (c *Consumer) Follow(ctx context.Context) {
+	for ctx.Err() == nil {
+		extents, err := c.discover(ctx)
+		if err != nil {
+			return
+		}
+		partitions := make([]kafka.Partition, len(extents))
+		for i, e := range extents {
+			partitions[i] = e.Partition
+		}
+		same, changed := context.WithCancel(ctx)
+		go func() {
+			defer changed()
+			for retry.Sleep(same, time.Second) {
+				if now, err := c.Kafka.Extents(same, c.TopicNames()); err == nil && len(now) != len(extents) {
+					return
+				}
+			}
+		}()
+		c.work(same, partitions)
+	}
+}
+
+func (c *Consumer) work(ctx context.Context, partitions []kafka.Partition) {
+	var shares [lanes][]kafka.Partition
+	for i, p := range partitions {
+		shares[i%lanes] = append(shares[i%lanes], p)
+	}
+	var tasks sync.WaitGroup
+	for _, share := range shares {
+		if len(share) > 0 {
+			tasks.Go(func() { c.lane(ctx, share) })
+		}
+	}
+	tasks.Wait()
+	<-ctx.Done()
+}
+
+// lane reads its partitions from wherever the database says, and starts over from there whenever
+// anything but a plain commit happens.
+func (c *Consumer) lane(ctx context.Context, mine []kafka.Partition) {
+	for ctx.Err() == nil {
+		from, err := c.readable(ctx, mine)
+		if err != nil {
+			return
+		}
+		if len(from) == 0 {
+			retry.Sleep(ctx, recheckInterval)
+			continue
+		}
+		same, changed := context.WithCancel(ctx)
+		if len(from) < len(mine) {
+			go func() {
+				defer changed()
+				for retry.Sleep(same, 4*recheckInterval) {
+					if now, _ := c.readable(same, mine); len(now) != len(from) {
+						return
+					}
+				}
+			}()
+		}
+		err = c.flow(same, from)
+		changed()
+		if errors.Is(err, ErrFenced) {
+			c.Log.Debug("the offsets have moved; reading them again")
+			retry.Sleep(ctx, recheckInterval)
+		}
+	}
+}
+
+// readable returns the positions of those partitions that may be read now.
+func (c *Consumer) readable(ctx context.Context, mine []kafka.Partition) (from []kafka.Position, err error) {
+	err = retry.Forever(ctx, c.Log, "read offsets", func() error {
+		var running bool
+		err := c.DB.QueryRow(ctx, `SELECT EXISTS (SELECT FROM viewfold.consumers WHERE id = $1 AND state = 'running')`, c.ID).Scan(&running)
+		if err != nil || !running {
+			return err
+		}
+		offsets, err := c.offsetsOf(ctx, mine)
+		if err == nil && len(offsets) < len(mine) {
+			if _, err = c.discover(ctx); err == nil {
+				offsets, err = c.offsetsOf(ctx, mine)
+			}
+		}
+		from = positions(slices.DeleteFunc(offsets, func(o Offset) bool { return o.Error != "" }))
+		return err
+	})
+	return from, err
+}
+
+func (c *Consumer) offsetsOf(ctx context.Context, partitions []kafka.Partition) ([]Offset, error) {
+	offsets, err := Offsets(ctx, c.DB, c.ID)
+	return slices.DeleteFunc(offsets, func(o Offset) bool { return !slices.Contains(partitions, o.Partition) }), err
+}
+
+func positions(offsets []Offset) []kafka.Position {
+	list := make([]kafka.Position, len(offsets))
+	for i, o := range offsets {
+		list[i] = o.Position
+	}
+	return list
+}
+
+func (c *Consumer) flow(ctx context.Context, from []kafka.Position) error {
+	decoder := c.Handler.NewDecoder()
+	return (&writer{Consumer: c}).pump(ctx, liveBatchBytes, false, func(ctx context.Context, q *queue) error {
+		c.Kafka.Follow(ctx, from, c.Log, func(chunk kafka.Chunk) {
+			// A chunk goes in by pieces, so that one large response cannot outgrow the cap.
+			at := chunk.From
+			for records := range slices.Chunk(chunk.Records, decodeRun) {
+				events, err := c.decode(ctx, decoder, records)
+				if err != nil {
+					return
+				}
+				next := after(&records[len(records)-1], chunk.Next)
+				q.put(func(b *batch) { b.add(at, next, events...) })
+				at = next
+			}
+			if at.Offset != chunk.Next.Offset || chunk.Err != nil {
+				q.put(func(b *batch) { b.add(at, chunk.Next).lost = lostIn(chunk) })
+			}
+		})
+		<-ctx.Done()
+		return ctx.Err()
+	})
+}
+
+// mirror copies the offsets to the consumer group, for lag tools. Nothing reads them back.
+func (c *Consumer) mirror(ctx context.Context, mine []kafka.Partition, send func([]kafka.Position) error) {
+	var sent []kafka.Position
+	for ok := true; ok; ok = retry.Sleep(ctx, mirrorInterval) {
+		offsets, err := c.offsetsOf(ctx, mine)
+		if now := positions(offsets); err == nil && !slices.Equal(now, sent) {
+			if err = send(now); err == nil {
+				sent = now
+			}
+		}
+		if err != nil {
+			c.Log.Debug("cannot mirror offsets to the consumer group", "error", err)
+		}
+	}
+}
+
+func (c *Consumer) pruneRegularly(ctx context.Context) {
+	for wait := time.Minute; retry.Sleep(ctx, wait); wait = pruneInterval {
+		if err := c.Prune(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, ErrFenced) {
+			c.Log.Warn("cannot prune old event ids", "error", err)
+		}
+	}
+}

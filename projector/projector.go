@@ -1,0 +1,98 @@
+// Package projector applies Kafka records to PostgreSQL exactly once.
+//
+// A [Consumer] hands batches of events to a [Handler] inside a transaction that also compares and
+// sets the partitions' offsets, records event ids and parks bad events. The views package is one
+// such handler; an [Idempotent] consumer runs your own.
+package projector
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/viewfold/viewfold/internal/kafka"
+	"github.com/viewfold/viewfold/schema"
+)
+
+// DefaultKeepIDs is how long an event's id counts, in record time, unless a topic says otherwise.
+const DefaultKeepIDs = 7 * 24 * time.Hour
+
+// Env holds a process's connections.
+type Env struct {
+	DB       *pgxpool.Pool
+	Kafka    *kafka.Client
+	Registry *schema.Registry
+	Log      *slog.Logger
+}
+
+// Record is a committed Kafka record.
+type Record = kafka.Record
+
+// Event is a record on its way through a batch.
+type Event struct {
+	*Record
+	// ID, if the decoder sets it, makes later events of this topic with the same ID duplicates.
+	ID []byte
+	// Data is whatever the decoder made of the record.
+	Data any
+
+	inboxID [16]byte
+	span    *span
+	bad     error
+}
+
+// Decoder fills in an event's ID and Data, outside any transaction. An error that wraps
+// [schema.ErrUnavailable] is retried; any other, or a panic, makes the event a bad one.
+type Decoder func(ctx context.Context, e *Event) error
+
+// Handler is the work that a consumer does.
+type Handler interface {
+	// NewDecoder is called once for each goroutine that decodes.
+	NewDecoder() Decoder
+	// Apply writes a batch. It may be called again with the same events after a rollback, and
+	// at once for different partitions. An error made by [Reject], a panic, or a value that
+	// PostgreSQL refuses is blamed on an event; any other error is retried as an outage.
+	Apply(ctx context.Context, b *Batch) error
+}
+
+// Batch is the events of one transaction, in order within each partition, with no duplicates.
+type Batch struct {
+	Tx     pgx.Tx
+	Events []*Event
+	// Loading is set during [Consumer.Load], when no one else writes.
+	Loading bool
+	// Suspect is set when the batch is one event that has failed before, so that the handler
+	// can spend time on a better message.
+	Suspect bool
+}
+
+// Topic is a topic that a consumer reads.
+type Topic struct {
+	Name string
+	// KeepIDs is how long an event's id counts, in record time. Zero means DefaultKeepIDs.
+	KeepIDs time.Duration
+}
+
+// Consumer reads topics into the database. Its ID comes from [Create].
+type Consumer struct {
+	Env
+	ID     int32
+	Name   string
+	Topics []Topic
+	// Park moves a bad event, and later ones of its key, to the dead letters. Otherwise a bad
+	// event stops its partition.
+	Park    bool
+	Handler Handler
+}
+
+// TopicNames lists the consumer's topics.
+func (c *Consumer) TopicNames() []string {
+	names := make([]string, len(c.Topics))
+	for i, topic := range c.Topics {
+		names[i] = topic.Name
+	}
+	return names
+}

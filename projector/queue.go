@@ -1,0 +1,78 @@
+package projector
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// decodeRun is how many records are decoded before they join a batch.
+const decodeRun = 2048
+
+// A queue holds the batch that fills while the one before it is written.
+type queue struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	batch   *batch
+	limit   int
+	closed  bool
+}
+
+// pump writes whatever source puts in the queue, until source returns or a write fails. A batch is
+// all that has arrived since the last one, so it is small when idle; with full set it waits for the limit.
+func (w *writer) pump(ctx context.Context, limit int, full bool, source func(context.Context, *queue) error) error {
+	q := &queue{batch: newBatch(), limit: limit}
+	q.changed.L = &q.mu
+	tasks, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, q.close)
+	tasks.Go(func() error {
+		defer q.close()
+		return source(ctx, q)
+	})
+	tasks.Go(func() error {
+		for b := q.take(full); b != nil && ctx.Err() == nil; b = q.take(full) {
+			if err := w.write(ctx, b); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+	return tasks.Wait()
+}
+
+// put waits for room, then lets add extend the batch. Once the queue is closed it does nothing.
+func (q *queue) put(add func(*batch)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.batch.bytes >= q.limit && !q.closed {
+		q.changed.Wait()
+	}
+	if !q.closed {
+		add(q.batch)
+		q.changed.Broadcast()
+	}
+}
+
+// take returns the next batch, or nil when the queue is closed and empty.
+func (q *queue) take(full bool) *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for (len(q.batch.spans) == 0 || full && q.batch.bytes < q.limit) && !q.closed {
+		q.changed.Wait()
+	}
+	b := q.batch
+	if len(b.spans) == 0 {
+		return nil
+	}
+	q.batch = newBatch()
+	q.changed.Broadcast()
+	return b
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.changed.Broadcast()
+}

@@ -1,0 +1,139 @@
+package projector
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/viewfold/viewfold/internal/kafka"
+	"github.com/viewfold/viewfold/internal/metrics"
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/retry"
+)
+
+// mostConflicts is how often in a row a unique violation counts as a race with another worker.
+// Past that it is taken for a fault in the data.
+const mostConflicts = 10
+
+// A writer commits batches, one at a time.
+type writer struct {
+	*Consumer
+	// lease and memory are set during a load.
+	lease  *uuid.UUID
+	memory *idSet
+}
+
+// Commit applies records that come from no broker, as one batch, for tests. They must be in order
+// within each partition, and past its offset. If a partition stops, the error is a *StoppedError.
+func (c *Consumer) Commit(ctx context.Context, records []Record) error {
+	events, err := c.decode(ctx, c.Handler.NewDecoder(), records)
+	if err != nil {
+		return err
+	}
+	at := map[kafka.Partition]kafka.Position{}
+	var extents []kafka.Extent
+	for _, r := range records {
+		p := kafka.Partition{Topic: r.Topic, Index: r.Partition}
+		if _, ok := at[p]; !ok {
+			at[p], extents = kafka.Position{}, append(extents, kafka.Extent{Partition: p})
+		}
+	}
+	if err := pgx.BeginFunc(ctx, c.DB, func(tx pgx.Tx) error { return Track(ctx, tx, c.ID, extents, false) }); err != nil {
+		return err
+	}
+	offsets, err := Offsets(ctx, c.DB, c.ID)
+	if err != nil {
+		return err
+	}
+	for _, o := range offsets {
+		at[o.Partition] = o.Position
+	}
+	b := newBatch()
+	for _, e := range events {
+		from := at[kafka.Partition{Topic: e.Topic, Index: e.Partition}]
+		b.add(from, after(e.Record, from), e)
+	}
+	if err := (&writer{Consumer: c}).write(ctx, b); !errors.Is(err, errStopped) {
+		return err
+	}
+	if offsets, err = Offsets(ctx, c.DB, c.ID); err != nil {
+		return err
+	}
+	return stoppedAmong(offsets)
+}
+
+// write commits a batch whatever it takes: it waits out outages, and finds bad events by halving.
+// It returns ErrFenced, errStopped or the context's error, after which the caller must read the
+// offsets again.
+func (w *writer) write(ctx context.Context, b *batch) error {
+	for suspect := false; ; {
+		err := w.persist(ctx, b, suspect)
+		var rejected *rejection
+		switch {
+		case !errors.As(err, &rejected):
+			return err
+		case rejected.event != nil && rejected.event.bad == nil:
+			rejected.event.bad = rejected.err
+		case len(b.events) > 1:
+			first, second := b.split()
+			if err := w.write(ctx, first); err != nil {
+				return err
+			}
+			b = second
+		case !suspect:
+			suspect = true
+		case len(b.events) == 1 && b.events[0].bad == nil:
+			b.events[0].bad = rejected.err
+		default:
+			return err
+		}
+	}
+}
+
+// persist tries a batch until it commits or fails for a reason that time will not mend.
+func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
+	return retry.Forever(ctx, w.Log, "write a batch", func() error {
+		for conflicts := 0; ; conflicts++ {
+			err := w.attempt(ctx, b, suspect)
+			var rejected *rejection
+			switch {
+			case err == nil, errors.Is(err, ErrFenced), errors.Is(err, errStopped):
+				return retry.Stop(err)
+			case (postgres.Conflict(err) || postgres.Is(err, postgres.UniqueViolation)) && conflicts < mostConflicts:
+				metrics.Retries.WithLabelValues(w.Name, "conflict").Inc()
+			case errors.As(err, &rejected):
+				return retry.Stop(err)
+			case postgres.BadData(err):
+				return retry.Stop(Reject(nil, err))
+			default:
+				metrics.Retries.WithLabelValues(w.Name, "outage").Inc()
+				return err
+			}
+		}
+	})
+}
+
+// attempt is the batch transaction. If its COMMIT gets no answer, the next attempt finds out from
+// the offsets whether it went through.
+func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
+	began := time.Now()
+	var s *sieve
+	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
+		if s, err = w.sift(ctx, tx, b); err != nil {
+			return err
+		}
+		if err := s.store(ctx, tx); err != nil || len(s.apply) == 0 {
+			return err
+		}
+		defer w.guard(&err)
+		return w.Handler.Apply(ctx, &Batch{Tx: tx, Events: s.apply, Loading: w.lease != nil, Suspect: suspect})
+	})
+	if err != nil {
+		return err
+	}
+	metrics.Batches.WithLabelValues(w.Name).Observe(time.Since(began).Seconds())
+	return s.committed()
+}
