@@ -1,0 +1,68 @@
+TAGS := apachekafka,interop
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+# The files of the checkout that match some patterns, and the tests among them that hold some text.
+files = $(shell git ls-files --cached --others --exclude-standard $(foreach pattern,$(1),'$(pattern)'))
+tests-with = $(shell grep -lE '$(1)' $(call files,*_test.go :!bench))
+packages = $(addprefix ./,$(sort $(dir $(1))))
+
+# Clients by other authors, which tests point at the product.
+NODE_PEERS = $(dir $(call files,*/package.json))
+NODE_MODULES = $(addsuffix node_modules,$(NODE_PEERS))
+INTEROP_TESTS = $(call tests-with,^//go:build.*interop)
+
+.PHONY: build demo test test-kafka test-interop lint lint-go lint-scripts bench dist clean help
+
+build: ## Build bin/projector and bin/query-api
+	go build -o bin/ ./cmd/...
+
+demo: build ## Run the shop with live traffic, on embedded servers
+	bin/projector dev
+
+test: ## Run the tests, with the race detector
+	go test -race ./...
+
+test-kafka: ## Run the tests that use a broker against Apache Kafka (needs Java 17 and Maven)
+	testdata/kafka/with-kafka.sh go test -tags apachekafka $(call packages,$(call tests-with,testenv\.Brokers|^//go:build.*apachekafka))
+
+test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (needs Node.js, Python and Chromium)
+	go test -tags interop -run '^($(shell sed -nE 's/^func (Test[^(]*)\(t .*/\1/p' $(INTEROP_TESTS) </dev/null | paste -sd '|' -))$$' \
+		$(call packages,$(INTEROP_TESTS))
+
+lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff and Node.js)
+
+lint-go:
+	@unformatted=$$(gofmt -l $(call files,*.go)); [ -z "$$unformatted" ] || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
+	go vet -tags $(TAGS) ./...
+	go -C bench vet -tags $(TAGS) ./...
+	golangci-lint run ./...
+	cd bench && golangci-lint run ./...
+
+lint-scripts: $(NODE_MODULES)
+	shellcheck .ci/run $(call files,*.sh)
+	ruff check --no-cache --quiet .
+	ruff format --no-cache --quiet --check .
+	for peer in $(NODE_PEERS); do npm --prefix $$peer run --silent --if-present lint || exit 1; done
+
+bench: ## Measure against the baselines; BENCH holds arguments, such as BENCH="live --events 100000"
+	go -C bench run . $(BENCH)
+
+dist: ## Pack both programs for each platform into dist/
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		name=viewfold-$(VERSION)-$$platform; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags='-s -w' -o dist/$$name/ ./cmd/... && \
+		cp LICENSE README.md dist/$$name/ && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
+	done
+	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+
+clean: ## Remove what was built or fetched
+	rm -rf bin dist .cache $(NODE_MODULES)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+%/node_modules: %/package.json
+	npm --prefix $* install --no-audit --no-fund --ignore-scripts --loglevel=error
+	@touch $@
