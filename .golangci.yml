@@ -75,6 +75,7 @@ linters:
             - {pkg: github.com/twmb/franz-go/pkg/kgo, desc: it is the tests' independent client}
     gosec:
       excludes:
+        - G101 # it takes any name with "password" or "token" in it for a secret
         - G104 # errcheck has this
         - G115 # binary protocols convert between integer sizes on every line
         - G204 # programs and files are named by whoever runs the command

@@ -27,7 +27,7 @@ test-kafka: ## Run the tests that use a broker against Apache Kafka (needs Java 
 	testdata/kafka/with-kafka.sh go test -tags apachekafka $(call packages,$(call tests-with,testenv\.Brokers|^//go:build.*apachekafka))
 
 test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (needs Node.js, Python and Chromium)
-	go test -tags interop -run '^($(shell sed -nE 's/^func (Test[^(]*)\(t .*/\1/p' $(INTEROP_TESTS) </dev/null | paste -sd '|' -))$$' \
+	go test -tags interop -run "^($$(grep -hoE '^func Test\w+' $(INTEROP_TESTS) </dev/null | cut -c 6- | paste -sd '|' -))\$$" \
 		$(call packages,$(INTEROP_TESTS))
 
 lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff and Node.js)

@@ -66,7 +66,7 @@ func download(ctx context.Context, cache string, config fetcher.Config) (string,
 		return bin, nil
 	}
 	slog.Info("PostgreSQL is not installed; downloading it", "version", downloadVersion, "to", target)
-	if err := os.MkdirAll(cache, 0o755); err != nil {
+	if err := os.MkdirAll(cache, 0o755); err != nil { //nolint:gosec // the server runs as another user
 		return "", err
 	}
 	work, err := os.MkdirTemp(cache, "download-")

@@ -1,0 +1,29 @@
+// Package cli holds Viewfold's commands. A program that calls [Main] with its own projections has
+// all the commands of `projector`.
+package cli
+
+import (
+	"github.com/urfave/cli/v3"
+
+	"github.com/viewfold/viewfold/views"
+)
+
+// Main runs the command that the process's arguments name, and exits. The projections are used
+// together with any that --views names.
+func Main(projections ...*views.Projection) {
+	execute(&cli.Command{
+		Usage: "fold Kafka events into joined PostgreSQL views, exactly once",
+		Description: examples(
+			"projector dev",
+			"projector run --views shop.yaml",
+			"projector rebuild orders --views shop.yaml"),
+		Commands: commands(projections),
+	})
+}
+
+// commands lists the commands in the order of the help.
+func commands(own definitions) []*cli.Command {
+	return []*cli.Command{
+		migrateCommand(),
+	}
+}
