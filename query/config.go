@@ -59,7 +59,8 @@ type Limits struct {
 	Statement time.Duration
 	// Wait bounds the wait for Viewfold-After.
 	Wait time.Duration
-	// SlowClient is how long a subscriber may take to accept one message, or to say who it is.
+	// SlowClient is how long a client may take to send a body, to accept a message or each MiB of
+	// a response, and on a WebSocket to say who it is.
 	SlowClient time.Duration
 }
 

@@ -78,6 +78,10 @@ func (s *Server) request(w http.ResponseWriter, r *http.Request) (*engine.Reques
 	if err != nil {
 		return nil, err
 	}
+	if r.ContentLength != 0 {
+		// net/http lifts the deadline at the body's end. A writer with no deadlines is left as it is.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.config.Limits.SlowClient))
+	}
 	request, err := readRequest(w, r, s.config.Limits.BodyBytes)
 	if err != nil {
 		return nil, err
@@ -95,6 +99,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, mediaType string
 		return err
 	}
 	w.Header()["Content-Type"] = contentTypes[mediaType]
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.config.Limits.SlowClient * time.Duration(1+len(response)>>20)))
 	send(w, r, http.StatusOK, response)
 	if cap(response) <= largestPooled {
 		*buffer = response

@@ -77,6 +77,14 @@ func (s *Server) SDL(subgraph bool) string {
 	return s.store.State().Schema.SDL()
 }
 
+// Views names the views that are served now, each as PROJECTION.VIEW.
+func (s *Server) Views() (names []string) {
+	for _, view := range s.store.State().Schema.Views {
+		names = append(names, view.Name)
+	}
+	return names
+}
+
 // Close ends the subscriptions, waits for running statements, and closes the connections.
 func (s *Server) Close() {
 	s.stop()

@@ -40,6 +40,8 @@ type Schema struct {
 type View struct {
 	Object
 	Projection *Projection
+	// Name is PROJECTION.VIEW.
+	Name string
 	// ByKey and List name its root fields.
 	ByKey, List string
 	Table       string
@@ -119,7 +121,7 @@ func newView(p *Projection, stored catalog.View) (*View, error) {
 	}
 	view := &View{
 		Object: *object, Projection: p, ByKey: catalog.ByKey(stored.Type), List: catalog.Camel(stored.Name),
-		Table: stored.Table, Search: stored.Search, Access: stored.Access,
+		Name: p.Name + "." + stored.Name, Table: stored.Table, Search: stored.Search, Access: stored.Access,
 	}
 	for _, name := range stored.Key {
 		field := view.Column(name)
