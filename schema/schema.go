@@ -92,10 +92,8 @@ func (r *Registry) Name(ctx context.Context, value []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, branch := range root.Alternatives() {
-		if branch.Present() {
-			return avro.ShortName(branch.Type.Name), nil
-		}
+	if branch := root.Written(); branch != nil {
+		return avro.ShortName(branch.Type.Name), nil
 	}
 	return "null", nil
 }

@@ -114,6 +114,19 @@ func (s *Spot) Alternatives() (spots []*Spot) {
 // Present reports whether the loaded value has this spot.
 func (s *Spot) Present() bool { return s.load == s.index.load }
 
+// Written returns the branch of a union that the loaded value has, or else s itself. For null, and
+// for a spot that is not present, it returns nil.
+func (s *Spot) Written() *Spot {
+	if s.Present() && s.Type.Kind == Union {
+		r := readerAt(s.index.data, s.at)
+		s = s.Part(int(r.Long()))
+	}
+	if !s.Present() || s.Type.Kind == Null {
+		return nil
+	}
+	return s
+}
+
 // Seek puts r at a spot that is present.
 func (r *Reader) Seek(s *Spot) { *r = readerAt(s.index.data, s.at) }
 

@@ -103,6 +103,9 @@ func (t *Type) Alternatives() []*Type {
 	return slices.DeleteFunc(slices.Clone(t.Branches), func(b *Type) bool { return b.Kind == Null })
 }
 
+// Symbols returns those of an enum. The caller must not change them.
+func (t *Type) Symbols() []string { return t.symbols }
+
 // Records returns every record type in t, each once.
 func (t *Type) Records() []*Type {
 	var records []*Type
