@@ -24,6 +24,7 @@ func Main(projections ...*views.Projection) {
 // commands lists the commands in the order of the help.
 func commands(own definitions) []*cli.Command {
 	return []*cli.Command{
+		produceCommand(),
 		migrateCommand(),
 	}
 }
