@@ -64,12 +64,19 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.transport = &kafkago.Transport{
-		ClientID: clientID, TLS: config.TLS, SASL: mechanism,
+	c.transport = newTransport(config.TLS, mechanism)
+	return c, nil
+}
+
+func newTransport(encryption *tls.Config, login sasl.Mechanism) *kafkago.Transport {
+	if login != nil {
+		login = watchedLogin{login}
+	}
+	return &kafkago.Transport{
+		ClientID: clientID, TLS: encryption, SASL: login,
 		// Requests are addressed from our own metadata, so the transport's is kept small and rare.
 		MetadataTopics: []string{}, MetadataTTL: time.Minute,
 	}
-	return c, nil
 }
 
 func (c Config) mechanism() (sasl.Mechanism, error) {

@@ -3,11 +3,10 @@ package kafka
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -83,23 +82,12 @@ func (b broker) send(ctx context.Context, req kmsg.Request) (kmsg.Response, erro
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// The frame is built here because the transport may still be sending it after ctx has ended.
-	answer, err := b.transport.RoundTrip(ctx, kafkago.TCP(b.addr), &exchange{formatter.AppendRequest(nil, req, correlation), req.ResponseKind()})
-	if err != nil {
+	e := &exchange{frame: formatter.AppendRequest(nil, req, correlation), response: req.ResponseKind()}
+	if _, err := b.transport.RoundTrip(context.WithValue(ctx, loginKey{}, &e.loggingIn), kafkago.TCP(b.addr), e); err != nil {
 		b.versions.Delete(b.addr) // it may come back as another release
-		return nil, fmt.Errorf("the Kafka broker %s: %w", b.addr, b.explain(err))
+		return nil, fmt.Errorf("the Kafka broker %s: %w", b.addr, b.explain(err, e.loggingIn.Load()))
 	}
-	return answer.(*exchange).response, nil
-}
-
-func (c *Client) explain(err error) error {
-	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
-	switch {
-	case errors.Is(err, kafkago.SASLAuthenticationFailed):
-		return fmt.Errorf("the user name %q or its password was refused: %w", c.username, err)
-	case hungUp:
-		return fmt.Errorf("the connection was closed (if it always is, check the TLS settings and the SASL user name and password): %w", err)
-	}
-	return err
+	return e.response, nil
 }
 
 // anyBroker is a kmsg.Requestor that tries brokers until one answers.
@@ -149,6 +137,8 @@ var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 type exchange struct {
 	frame    []byte
 	response kmsg.Response
+	// loggingIn is set from the start of a SASL login until the request is sent.
+	loggingIn atomic.Bool
 }
 
 // ApiKey implements protocol.Message.
@@ -159,6 +149,7 @@ func (e *exchange) Required(map[protocol.ApiKey]int16) bool { return true }
 
 // RawExchange implements protocol.RawExchanger.
 func (e *exchange) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
+	e.loggingIn.Store(false)
 	if _, err := conn.Write(e.frame); err != nil {
 		return nil, err
 	}

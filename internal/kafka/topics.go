@@ -189,6 +189,23 @@ func (c *Client) CreateTopic(ctx context.Context, topic string, partitions int, 
 	}
 }
 
+// AutoCreate asks for a topic as Java's producer does, so that a cluster with auto.create.topics.enable
+// creates it. It reports whether the topic was there within a second.
+func (c *Client) AutoCreate(ctx context.Context, topic string) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics, req.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &topic}}, true
+	for {
+		if resp, err := req.RequestWith(ctx, anyBroker{c}); err == nil && len(resp.Topics) == 1 && resp.Topics[0].ErrorCode == 0 {
+			return true
+		}
+		if !retry.Sleep(ctx, settleInterval) {
+			return false
+		}
+	}
+}
+
 func (c *Client) controller(ctx context.Context) (broker, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{}
