@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -23,6 +24,8 @@ const (
 	eventStream = "text/event-stream"
 
 	largestPooled = 1 << 20
+	// statusClientLeft is what proxies log for it.
+	statusClientLeft = 499
 )
 
 var (
@@ -108,7 +111,8 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, mediaType string
 }
 
 func (s *Server) refuse(w http.ResponseWriter, r *http.Request, mediaType string, err error) {
-	if r.Context().Err() != nil {
+	if errors.Is(err, context.Canceled) {
+		w.WriteHeader(statusClientLeft)
 		return
 	}
 	if mediaType == eventStream {

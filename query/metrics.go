@@ -45,6 +45,6 @@ func newMetrics(e *engine.Engine, s *store.Store) *metrics {
 			Name: "request_seconds", Help: "Duration of HTTP requests, streams aside.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 17),
 		}),
 		errors:  factory.NewCounterVec(prometheus.CounterOpts{Name: "errors_total", Help: "Errors sent to clients."}, []string{"code"}),
-		dropped: factory.NewCounter(prometheus.CounterOpts{Name: "slow_clients_total", Help: "Writes to a subscriber that timed out, which drops it."}),
+		dropped: factory.NewCounter(prometheus.CounterOpts{Name: "slow_clients_dropped_total", Help: "Writes to a subscriber that timed out, which drops it."}),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/viewfold/viewfold/query/internal/engine"
@@ -71,9 +72,12 @@ func isJSON(contentType string) bool {
 
 func (p *parameters) fromBody(body io.Reader, limit int) error {
 	text, err := io.ReadAll(body)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+	switch _, over := errors.AsType[*http.MaxBytesError](err); {
+	case over:
 		return tooLarge(limit)
-	} else if err != nil {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fault.New(fault.BadRequest, "the body took too long to arrive").WithStatus(http.StatusRequestTimeout)
+	case err != nil:
 		return fault.New(fault.BadRequest, "the body was cut short")
 	}
 	return decode("the body", bytes.TrimPrefix(text, []byte("\uFEFF")), p)

@@ -3,6 +3,7 @@ package document
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
@@ -73,11 +74,15 @@ func Parse(schema *ast.Schema, text, operation string, limits Limits) (*Document
 // BigInt or a Decimal is wanted, so that widening a column breaks no client's query.
 var validation = func() *rules.Rules {
 	all := rules.NewDefaultRules()
-	// Rules run in the order of their names, and this one must precede VariablesInAllowedPosition.
+	// Rules run in the order of their names, and this one must precede those for values and variables.
 	all.AddRule("IntWidens", func(events *core.Events, _ core.AddErrFunc) {
 		events.OnValue(func(_ *core.Walker, value *ast.Value) {
 			if value.Kind == ast.Variable && value.ExpectedType != nil && value.VariableDefinition != nil && value.VariableDefinition.Type.Name() == "Int" {
 				value.ExpectedType = narrowed(*value.ExpectedType)
+			}
+			// gqlparser refuses a whole number past 64 bits, even for a Decimal.
+			if _, err := strconv.ParseInt(value.Raw, 10, 64); err != nil && value.Kind == ast.IntValue {
+				value.Kind = ast.FloatValue
 			}
 		})
 	})

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/graphql-go/graphql"
+	literal "github.com/graphql-go/graphql/language/ast"
 	"github.com/vektah/gqlparser/v2/ast"
 )
 
@@ -68,7 +69,9 @@ func (m typeMap) define(def *ast.Definition) graphql.Type {
 				return members
 			})})
 	default:
-		return graphql.NewScalar(graphql.ScalarConfig{Name: def.Name, Description: def.Description, Serialize: func(v any) any { return v }})
+		same := func(v any) any { return v }
+		return graphql.NewScalar(graphql.ScalarConfig{Name: def.Name, Description: def.Description,
+			Serialize: same, ParseValue: same, ParseLiteral: literal.Value.GetValue})
 	}
 }
 
