@@ -28,7 +28,6 @@ CREATE TABLE viewfold.projections (
     -- The version that the stable SQL names read. It follows live once older snapshots have ended.
     named       integer REFERENCES viewfold.versions,
     swapped_at  timestamptz,
-    last_number integer NOT NULL DEFAULT 0,
     -- Grows whenever live, or the catalog of the live version, changes.
     revision    bigint NOT NULL DEFAULT 0
 );

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/viewfold/viewfold/internal/kafka"
 	"github.com/viewfold/viewfold/internal/retry"
 )
@@ -21,59 +19,7 @@ const (
 	liveBatchBytes = 12 << 20
 
 	recheckInterval = 250 * time.Millisecond
-	mirrorInterval  = 2 * time.Second
-	pruneInterval   = time.Hour
 )
-
-// Run works on this process's share of the partitions until ctx ends. Workers share them through
-// a Kafka consumer group. While the consumer is not Running, it waits.
-func (c *Consumer) Run(ctx context.Context) {
-	var group string
-	err := retry.Forever(ctx, c.Log, "read the consumer", func() error {
-		err := c.DB.QueryRow(ctx, `SELECT kafka_group FROM viewfold.consumers WHERE id = $1`, c.ID).Scan(&group)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return retry.Stop(err)
-		}
-		return err
-	})
-	if err != nil {
-		return
-	}
-	c.Kafka.Join(ctx, group, c.TopicNames(), c.Log, func(ctx context.Context, mine []kafka.Partition, mirror func([]kafka.Position) error) {
-		var tasks sync.WaitGroup
-		defer tasks.Wait()
-		tasks.Go(func() { c.mirror(ctx, mine, mirror) })
-		if slices.Contains(mine, kafka.Partition{Topic: c.Topics[0].Name}) {
-			tasks.Go(func() { c.pruneRegularly(ctx) })
-		}
-		c.work(ctx, mine)
-	})
-}
-
-// Follow works on every partition until ctx ends, without waiting to join the group. It is safe
-// beside workers, since the offsets decide who wins, but then some work is done twice.
-func (c *Consumer) Follow(ctx context.Context) {
-	for ctx.Err() == nil {
-		extents, err := c.discover(ctx)
-		if err != nil {
-			return
-		}
-		partitions := make([]kafka.Partition, len(extents))
-		for i, e := range extents {
-			partitions[i] = e.Partition
-		}
-		same, changed := context.WithCancel(ctx)
-		go func() {
-			defer changed()
-			for retry.Sleep(same, time.Second) {
-				if now, err := c.Kafka.Extents(same, c.TopicNames()); err == nil && len(now) != len(extents) {
-					return
-				}
-			}
-		}()
-		c.work(same, partitions)
-	}
-}
 
 func (c *Consumer) work(ctx context.Context, partitions []kafka.Partition) {
 	var shares [lanes][]kafka.Partition
@@ -81,6 +27,9 @@ func (c *Consumer) work(ctx context.Context, partitions []kafka.Partition) {
 		shares[i%lanes] = append(shares[i%lanes], p)
 	}
 	var tasks sync.WaitGroup
+	if slices.Contains(partitions, kafka.Partition{Topic: c.Topics[0].Name}) {
+		tasks.Go(func() { c.pruneRegularly(ctx) })
+	}
 	for _, share := range shares {
 		if len(share) > 0 {
 			tasks.Go(func() { c.lane(ctx, share) })
@@ -177,28 +126,4 @@ func (c *Consumer) flow(ctx context.Context, from []kafka.Position) error {
 		<-ctx.Done()
 		return ctx.Err()
 	})
-}
-
-// mirror copies the offsets to the consumer group, for lag tools. Nothing reads them back.
-func (c *Consumer) mirror(ctx context.Context, mine []kafka.Partition, send func([]kafka.Position) error) {
-	var sent []kafka.Position
-	for ok := true; ok; ok = retry.Sleep(ctx, mirrorInterval) {
-		offsets, err := c.offsetsOf(ctx, mine)
-		if now := positions(offsets); err == nil && !slices.Equal(now, sent) {
-			if err = send(now); err == nil {
-				sent = now
-			}
-		}
-		if err != nil {
-			c.Log.Debug("cannot mirror offsets to the consumer group", "error", err)
-		}
-	}
-}
-
-func (c *Consumer) pruneRegularly(ctx context.Context) {
-	for wait := time.Minute; retry.Sleep(ctx, wait); wait = pruneInterval {
-		if err := c.Prune(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, ErrFenced) {
-			c.Log.Warn("cannot prune old event ids", "error", err)
-		}
-	}
 }

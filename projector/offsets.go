@@ -109,6 +109,15 @@ func stoppedAmong(offsets []Offset) error {
 	return nil
 }
 
+// Stopped returns a *StoppedError if any partition is stopped.
+func (c *Consumer) Stopped(ctx context.Context) error {
+	offsets, err := Offsets(ctx, c.DB, c.ID)
+	if err != nil {
+		return err
+	}
+	return stoppedAmong(offsets)
+}
+
 // Await returns once each partition has been read to the end that it has now, or has stopped. In
 // the second case the error is a *StoppedError. Someone must be running the consumer.
 func (c *Consumer) Await(ctx context.Context) error {

@@ -7,26 +7,15 @@ package projector
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/viewfold/viewfold/internal/kafka"
-	"github.com/viewfold/viewfold/schema"
 )
 
 // DefaultKeepIDs is how long an event's id counts, in record time, unless a topic says otherwise.
 const DefaultKeepIDs = 7 * 24 * time.Hour
-
-// Env holds a process's connections.
-type Env struct {
-	DB       *pgxpool.Pool
-	Kafka    *kafka.Client
-	Registry *schema.Registry
-	Log      *slog.Logger
-}
 
 // Record is a committed Kafka record.
 type Record = kafka.Record
@@ -62,7 +51,7 @@ type Handler interface {
 type Batch struct {
 	Tx     pgx.Tx
 	Events []*Event
-	// Loading is set during [Consumer.Load], when no one else writes.
+	// Loading is set during [Lease.Load], when no one else writes.
 	Loading bool
 	// Suspect is set when the batch is one event that has failed before, so that the handler
 	// can spend time on a better message.

@@ -32,6 +32,20 @@ const consumerLock = "hashtext('viewfold.consumer')"
 
 const leaseTime = 5 * time.Second
 
+// Claim makes others that claim a name wait until tx ends. Skips and commands go by name, so it
+// fails if a projection and a standalone consumer would share one.
+func Claim(ctx context.Context, tx pgx.Tx, name string, standalone bool) error {
+	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('viewfold.name'), hashtext($1))`, name); err != nil {
+		return err
+	}
+	var taken bool
+	err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM viewfold.consumers WHERE name = $1 AND standalone <> $2)`, name, standalone).Scan(&taken)
+	if taken {
+		return fmt.Errorf("a projection and a consumer cannot both be named %s", name)
+	}
+	return err
+}
+
 // Create adds a consumer, in the state Loading, and returns its ID. The label tells it from other
 // consumers of the same name in the name of its Kafka group.
 func Create(ctx context.Context, tx pgx.Tx, name, label string) (int32, error) {

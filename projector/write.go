@@ -59,10 +59,7 @@ func (c *Consumer) Commit(ctx context.Context, records []Record) error {
 	if err := (&writer{Consumer: c}).write(ctx, b); !errors.Is(err, errStopped) {
 		return err
 	}
-	if offsets, err = Offsets(ctx, c.DB, c.ID); err != nil {
-		return err
-	}
-	return stoppedAmong(offsets)
+	return c.Stopped(ctx)
 }
 
 // write commits a batch whatever it takes: it waits out outages, and finds bad events by halving.

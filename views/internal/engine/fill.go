@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/projector"
+	"github.com/viewfold/viewfold/views/internal/viewsql"
+)
+
+const (
+	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL synchronous_commit = off"
+	// A small sample is enough to plan with. Autovacuum takes a larger one later.
+	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
+	// leastPages is the size of root below which a view is filled by one statement.
+	leastPages = 64
+)
+
+type step = func(context.Context, pgx.Tx) error
+
+func statements(list ...string) step {
+	return func(ctx context.Context, tx pgx.Tx) error { return Exec(ctx, tx, list...) }
+}
+
+// connections is how many statements of a build run at once.
+func connections() int { return min(max(runtime.NumCPU(), 2), 4) }
+
+// together runs each step in a transaction of its own, a few at a time.
+func together(ctx context.Context, lease projector.Lease, steps ...step) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(connections())
+	for _, run := range steps {
+		tasks.Go(func() error {
+			return lease.Transact(ctx, false, func(tx pgx.Tx) error {
+				if err := Exec(ctx, tx, bulkSettings); err != nil {
+					return err
+				}
+				return run(ctx, tx)
+			})
+		})
+	}
+	return tasks.Wait()
+}
+
+func (e *Engine) derived() (helpers, views []string) {
+	for _, v := range e.Views.All {
+		helpers, views = append(helpers, v.Helpers()...), append(views, v.Table())
+	}
+	return helpers, views
+}
+
+// ClearViews empties the views, and drops the indexes that a build makes last.
+func (e *Engine) ClearViews() []string {
+	helpers, views := e.derived()
+	list := []string{"TRUNCATE " + strings.Join(slices.Concat(helpers, views), ", ")}
+	for _, index := range e.Views.Indexes {
+		list = append(list, "DROP INDEX IF EXISTS "+sqltext.Name(e.Schema, index.Name))
+	}
+	return list
+}
+
+// Indexes builds every index, one after the other. With empty tables, that readies the live path.
+func (e *Engine) Indexes() (list []string) {
+	for _, index := range e.Views.Indexes {
+		list = append(list, index.Create(false))
+	}
+	return append(list, e.afterIndexes()...)
+}
+
+func (e *Engine) afterIndexes() (list []string) {
+	for _, index := range e.Views.Indexes {
+		if index.Then != "" {
+			list = append(list, index.Then)
+		}
+	}
+	return list
+}
+
+// prepare returns the steps that make full tables quick to read.
+func (e *Engine) prepare(tables []string) (steps []step) {
+	for _, index := range e.Views.Indexes {
+		if slices.Contains(tables, index.Table) {
+			steps = append(steps, statements(index.Create(false)))
+		}
+	}
+	return steps
+}
+
+func analyzeAll(tables []string) (steps []step) {
+	for _, table := range tables {
+		steps = append(steps, statements(analyze+table))
+	}
+	return steps
+}
+
+// Fill builds the cleared views from the full tables, and then their indexes. It also runs the
+// extra step, when a connection is free.
+func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) error {
+	helpers, views := e.derived()
+	var fillHelpers, fillViews []step
+	for _, v := range e.Views.All {
+		fillHelpers = append(fillHelpers, named(v, statements(v.FillHelpers()...)))
+		var pages int64
+		if err := e.env.DB.QueryRow(ctx, viewsql.PagesSQL, v.Root()).Scan(&pages); err != nil {
+			return err
+		}
+		// A root that is a helper has no pages yet, so the last slice is open at its end.
+		n := min(int64(connections()), pages/leastPages+1)
+		for i := range n {
+			to := pages * (i + 1) / n
+			if i == n-1 {
+				to = math.MaxUint32
+			}
+			fillViews = append(fillViews, named(v, statements(v.Fill(pages*i/n, to))))
+		}
+	}
+	for _, steps := range [][]step{
+		e.prepare(e.Fold.Relations()), analyzeAll(e.Fold.Relations()),
+		fillHelpers, e.prepare(helpers), analyzeAll(helpers),
+		append(fillViews, extra), e.prepare(views), {statements(e.afterIndexes()...)}, analyzeAll(views),
+	} {
+		if err := together(ctx, lease, steps...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func named(v *viewsql.View, run step) step {
+	return func(ctx context.Context, tx pgx.Tx) error {
+		if err := run(ctx, tx); err != nil {
+			return fmt.Errorf("view %s: %w", v.Name, err)
+		}
+		return nil
+	}
+}
+
+// Blame looks for the row over which Fill failed, and returns an error that names its view and
+// key, or else cause. It leaves tx fit only for a rollback.
+func (e *Engine) Blame(ctx context.Context, tx pgx.Tx, cause error) error {
+	if Exec(ctx, tx, append(e.ClearViews(), e.Indexes()...)...) != nil {
+		return cause
+	}
+	for _, v := range e.Views.All {
+		if Exec(ctx, tx, v.FillHelpers()...) != nil {
+			break
+		}
+		if err := v.Culprit(ctx, tx); postgres.BadData(err) {
+			return err
+		}
+	}
+	return cause
+}

@@ -1,0 +1,251 @@
+package fold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/projector"
+)
+
+// Apply folds a batch into the tables, and returns what changed in each of them.
+func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
+	states := make([]*state, len(f.Tables))
+	for _, e := range b.Events {
+		for _, o := range opsOf(e) {
+			if states[o.table.number] == nil {
+				states[o.table.number] = newState(o.table, len(b.Events))
+			}
+			states[o.table.number].want(o)
+		}
+	}
+	if err := read(ctx, b, states); err != nil {
+		return nil, err
+	}
+	for _, e := range b.Events {
+		for n, o := range opsOf(e) {
+			if err := states[o.table.number].apply(o, e.Record, n); err != nil {
+				return nil, projector.Reject(e, fmt.Errorf("table %s: %w", o.table.Name, err))
+			}
+		}
+	}
+	return store(ctx, b.Tx, states)
+}
+
+func opsOf(e *projector.Event) []op { return *e.Data.(*[]op) }
+
+// A row is one key of a table: as it is stored, and as the batch has it so far. Either may be nil.
+type row struct {
+	key      string
+	old, now [][]byte
+	place    []byte
+	stamps   [][]byte
+	// own is set once now no longer shares old's cells.
+	own bool
+}
+
+// A state is the part of one table that a batch touches.
+type state struct {
+	*Table
+	rows  map[string]*row
+	order []*row
+	// wanted holds, for each shape, the keys to read by, and groups the rows under the keys to delete by.
+	wanted []map[string]struct{}
+	groups []map[string][]*row
+	floor  map[string]*floor
+
+	truncated bool
+	rowType   uint32
+
+	// cells holds the key of the op in hand, by column.
+	cells    [][]byte
+	key      []byte
+	rowSlab  []row
+	cellSlab [][]byte
+	byteSlab []byte
+}
+
+func newState(t *Table, events int) *state {
+	s := &state{
+		Table: t, rows: make(map[string]*row, events/2), floor: map[string]*floor{}, cells: make([][]byte, len(t.Columns)),
+		wanted: make([]map[string]struct{}, len(t.shapes)), groups: make([]map[string][]*row, len(t.shapes)),
+	}
+	for i := range s.wanted {
+		s.wanted[i] = map[string]struct{}{}
+	}
+	return s
+}
+
+// open reads an op's key into s.cells, and returns the rest of its tuple.
+func (s *state) open(o op) []byte {
+	rest := o.tuple
+	for _, i := range o.shape.columns {
+		s.cells[i], _, rest = cell.Next(rest)
+	}
+	return rest
+}
+
+// keyOf returns a tuple that is equal for cells that PostgreSQL holds equal. The next call reuses it.
+func (s *state) keyOf(by *shape, cells [][]byte) []byte {
+	s.key = s.key[:0]
+	for _, i := range by.columns {
+		s.key = cell.Append(s.key, s.Columns[i].Type.Key(cells[i]))
+	}
+	return s.key
+}
+
+// want notes what must be read before an op can be applied.
+func (s *state) want(o op) {
+	if o.verb == truncate {
+		return
+	}
+	s.open(o)
+	key, wanted := s.keyOf(o.lookup, s.cells), s.wanted[o.lookup.number]
+	if _, known := wanted[string(key)]; !known {
+		wanted[string(key)] = struct{}{}
+	}
+	if n := o.shape.number; o.verb == remove && n > 0 {
+		if s.groups[n] == nil {
+			s.groups[n] = map[string][]*row{}
+		}
+		s.groups[n][string(key)] = nil
+	}
+	if s.floors != "" {
+		s.wantFloors(o)
+	}
+}
+
+// find returns the row of a key, which it adds, with no values, if it is new to the batch.
+func (s *state) find(cells [][]byte) *row {
+	key := s.keyOf(s.shapes[0], cells)
+	r := s.rows[string(key)]
+	if r != nil {
+		return r
+	}
+	r = &take(&s.rowSlab, 1)[0]
+	r.key = string(key)
+	s.rows[r.key], s.order = r, append(s.order, r)
+	for n, groups := range s.groups {
+		if groups == nil {
+			continue
+		}
+		key := s.keyOf(s.shapes[n], cells)
+		if group, deleted := groups[string(key)]; deleted {
+			groups[string(key)] = append(group, r)
+		}
+	}
+	return r
+}
+
+// apply is the meaning of an op, which is the nth of its record.
+func (s *state) apply(o op, record *projector.Record, n int) error {
+	if o.verb == truncate {
+		s.truncate()
+		return nil
+	}
+	rest := s.open(o)
+	var version, stamp []byte
+	if s.version >= 0 {
+		version, _, rest = cell.Next(rest)
+		if version != nil {
+			stamp = s.stamp(version, record, n)
+		} else if o.verb == write || s.History {
+			return fmt.Errorf("the version, %s, is NULL", s.Columns[s.version].Name)
+		}
+	}
+	if o.verb == remove {
+		s.remove(o.shape, stamp)
+		return nil
+	}
+	if s.floors != "" && s.belowFloor(stamp) {
+		return nil
+	}
+	r := s.find(s.cells)
+	stored := r.now != nil
+	s.claim(r)
+	if latest := s.wins(r, s.version, stamp); latest {
+		for _, i := range s.Key {
+			r.now[i] = s.cells[i]
+		}
+		if s.version >= 0 {
+			r.now[s.version] = version
+		}
+	} else if !s.History {
+		return nil
+	}
+	for _, to := range o.assign {
+		var value []byte
+		var unavailable bool
+		var err error
+		switch value, unavailable, rest = cell.Next(rest); {
+		case unavailable && !stored:
+			err = errUnavailable
+		case unavailable, value == nil && (o.skipNulls || to.mode != set):
+		case to.mode != set:
+			r.now[to.column], err = s.sum(to, r.now[to.column], value)
+		case !s.History || s.wins(r, to.column, stamp):
+			r.now[to.column] = value
+		}
+		if err != nil {
+			return fmt.Errorf("column %s: %w", s.Columns[to.column].Name, err)
+		}
+	}
+	return nil
+}
+
+var errUnavailable = errors.New("Debezium left the value out as unchanged, but no earlier value is stored; " + //nolint:staticcheck // a name
+	"take a new snapshot, or set REPLICA IDENTITY FULL on the source table")
+
+// claim makes a row exist, with cells that may be written.
+func (s *state) claim(r *row) {
+	if r.own && r.now != nil {
+		return
+	}
+	cells := take(&s.cellSlab, len(s.Columns))
+	if copy(cells, r.now); r.now == nil {
+		for i := range cells {
+			cells[i] = s.Columns[i].initial
+		}
+		r.stamps = s.newStamps()
+	}
+	r.now, r.own = cells, true
+}
+
+func (s *state) sum(to assignment, total, value []byte) (_ []byte, err error) {
+	typ := s.Columns[to.column].Type
+	if to.mode == subtract {
+		if value, err = typ.Negate(value); err != nil {
+			return nil, err
+		}
+	}
+	if total == nil {
+		return value, nil
+	}
+	return typ.Add(total, value)
+}
+
+func (s *state) remove(by *shape, stamp []byte) {
+	key := s.keyOf(by, s.cells)
+	rows := s.groups[by.number][string(key)]
+	if r := s.rows[string(key)]; by.number == 0 && r != nil {
+		rows = []*row{r}
+	}
+	if s.version >= 0 {
+		s.removeOlder(by, rows, stamp)
+		return
+	}
+	for _, r := range rows {
+		r.now = nil
+	}
+}
+
+func (s *state) truncate() {
+	s.truncated = true
+	for _, r := range s.order {
+		r.old, r.now = nil, nil
+	}
+	for _, f := range s.floor {
+		*f = floor{}
+	}
+}

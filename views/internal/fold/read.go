@@ -1,0 +1,113 @@
+package fold
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/projector"
+)
+
+// ByIndex makes the rest of a transaction look rows up through indexes. A batch touches a sliver
+// of each table, but statistics lag far behind tables that start empty, and a scan that they
+// suggest would make every batch cost as much as the table is large.
+var ByIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
+	FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin,memoize,material}'::text[]) method`}
+
+// read fetches the stored rows that the batch touches. It locks them, in one order for all
+// workers, so that they stay as read; two workers that both find a key missing meet at its index.
+func read(ctx context.Context, b *projector.Batch, states []*state) error {
+	statements := []postgres.Statement{ByIndex}
+	lock := " FOR UPDATE OF t"
+	if b.Loading {
+		lock = ""
+	}
+	for _, s := range states {
+		if s == nil {
+			continue
+		}
+		statements = append(statements, postgres.Statement{
+			SQL: "SELECT " + sqltext.Literal(s.SQL) + "::regtype",
+			Row: func(_ []pgconn.FieldDescription, v [][]byte) { s.rowType = binary.BigEndian.Uint32(v[0]) },
+		})
+		if s.floors != "" {
+			// A delete must stop writes to rows that do not exist yet, which no row lock can.
+			statements = append(statements, Lock(s.floors), s.readFloors())
+		}
+		for n, keys := range s.wanted {
+			if len(keys) > 0 {
+				statements = append(statements, s.readRows(s.shapes[n], keys, lock))
+			}
+		}
+	}
+	_, err := postgres.Pipeline(ctx, b.Tx, statements...)
+	return err
+}
+
+// Lock takes a lock, until the transaction ends, that stands for a relation but blocks none of its readers.
+func Lock(relation string) postgres.Statement {
+	return postgres.Statement{SQL: "SELECT pg_advisory_xact_lock(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
+}
+
+func (s *state) readRows(by *shape, keys map[string]struct{}, lock string) postgres.Statement {
+	arrays := make([]*postgres.Array, len(by.columns))
+	for n, i := range by.columns {
+		arrays[n] = postgres.NewArray(s.Columns[i].Type.ArrayOID(), s.Columns[i].Type.OID())
+	}
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		rest := []byte(key)
+		for _, array := range arrays {
+			var value []byte
+			value, _, rest = cell.Next(rest)
+			array.Add(value)
+		}
+	}
+	read := postgres.Statement{Params: postgres.Params(arrays), Row: s.load}
+	if names := s.Names(by.columns); len(arrays) == 1 {
+		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY($1)%s", s.SQL, names, lock)
+	} else {
+		given := sqltext.Join(by.columns, ", ", func(i int) string { return "k." + sqltext.Name(s.Columns[i].Name) })
+		read.SQL = fmt.Sprintf("SELECT t.* FROM unnest(%s) k (%s), LATERAL (SELECT t.ctid, t.* FROM %s t WHERE (%[2]s) = (%[4]s) OFFSET 0%s) t",
+			postgres.Placeholders(len(arrays)), names, s.SQL, given, lock)
+	}
+	return read
+}
+
+func (s *state) load(_ []pgconn.FieldDescription, values [][]byte) {
+	cells := take(&s.cellSlab, len(values))
+	for i, value := range values {
+		cells[i] = s.keep(value)
+	}
+	r := s.find(cells[1:])
+	r.place, r.old, r.now = cells[0], cells[1:], cells[1:]
+	if s.version >= 0 {
+		s.unpackStamps(r)
+	}
+}
+
+// keep copies a value out of the connection's buffer.
+func (s *state) keep(value []byte) []byte {
+	if value == nil {
+		return nil
+	}
+	return append(take(&s.byteSlab, len(value))[:0], value...)
+}
+
+func (s *state) readFloors() postgres.Statement {
+	keys := postgres.NewArray(pgtype.ByteaArrayOID, pgtype.ByteaOID)
+	for key := range s.floor {
+		keys.Add([]byte(key))
+	}
+	return postgres.Statement{
+		SQL: "SELECT key, stamp FROM " + s.floors + " WHERE key = ANY($1)", Params: []postgres.Param{keys.Param()},
+		Row: func(_ []pgconn.FieldDescription, v [][]byte) { s.floor[string(v[0])].stamp = s.keep(v[1]) },
+	}
+}

@@ -1,0 +1,169 @@
+package fold
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/views/internal/bits"
+)
+
+// Change is a row before and after a batch. Old is nil for a new row, and New for a deleted one.
+type Change struct {
+	Old, New [][]byte
+	// Columns are those that differ, where there is both an Old and a New.
+	Columns bits.Set
+}
+
+// Changes is what a batch did to one table.
+type Changes struct {
+	Table *Table
+	Rows  []Change
+	// Truncated is set if the table was emptied first. Rows does not list what that removed.
+	Truncated bool
+
+	rowType uint32
+}
+
+// Images collects rows of a table as one parameter: an array of its row type.
+type Images struct {
+	table   *Table
+	array   *postgres.Array
+	columns bits.Set
+	scratch []byte
+}
+
+// Images starts a parameter whose rows hold the given columns, and NULL for the others.
+func (c *Changes) Images(columns bits.Set) *Images {
+	return &Images{table: c.Table, array: postgres.NewArray(0, c.rowType), columns: columns}
+}
+
+// Add appends a row, unless it is nil.
+func (m *Images) Add(cells [][]byte) {
+	if cells == nil {
+		return
+	}
+	m.scratch = binary.BigEndian.AppendUint32(m.scratch[:0], uint32(len(cells)))
+	for i, value := range cells {
+		if !m.columns.Has(i) {
+			value = nil
+		}
+		m.scratch = cell.Append(binary.BigEndian.AppendUint32(m.scratch, m.table.Columns[i].Type.OID()), value)
+	}
+	m.array.Add(m.scratch)
+}
+
+// Param returns the parameter, which the statement must cast to the table's array type.
+func (m *Images) Param() postgres.Param { return m.array.Param() }
+
+// store writes the rows that differ from what was read.
+func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err error) {
+	var statements []postgres.Statement
+	for _, s := range states {
+		if s != nil {
+			changes, places := s.changes()
+			statements = append(append(statements, s.rewrites(changes, places)...), s.writeFloors()...)
+			all = append(all, changes)
+		}
+	}
+	if _, err := postgres.Pipeline(ctx, tx, statements...); err != nil {
+		return nil, err
+	}
+	for _, changes := range all {
+		var inserts postgres.Rows
+		for i := range changes.Rows {
+			if change := &changes.Rows[i]; change.Old == nil {
+				inserts.Add(change.New...)
+			}
+		}
+		if err := inserts.Copy(ctx, tx, changes.Table.SQL); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// changes lists the changed rows in key order, so that two workers that insert the same keys wait
+// for each other and do not deadlock. Places holds where each is stored.
+func (s *state) changes() (changes *Changes, places [][]byte) {
+	slices.SortFunc(s.order, func(a, b *row) int { return strings.Compare(a.key, b.key) })
+	changes = &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.order))}
+	places = make([][]byte, 0, len(s.order))
+	for _, r := range s.order {
+		if s.version >= 0 && r.own && r.now != nil {
+			s.packStamps(r)
+		}
+		change := Change{Old: r.old, New: r.now}
+		for i := range min(len(r.old), len(r.now)) {
+			if !bytes.Equal(r.old[i], r.now[i]) || (r.old[i] == nil) != (r.now[i] == nil) {
+				change.Columns.Add(i)
+			}
+		}
+		if !change.Columns.Empty() || (r.old == nil) != (r.now == nil) {
+			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
+		}
+	}
+	return changes, places
+}
+
+// rewrites deletes and updates rows by their place, which spares a second walk down the index.
+func (s *state) rewrites(changes *Changes, places [][]byte) (statements []postgres.Statement) {
+	if s.truncated {
+		return []postgres.Statement{{SQL: "DELETE FROM " + s.SQL}}
+	}
+	var columns bits.Set
+	for i := range changes.Rows {
+		columns = bits.Or(columns, changes.Rows[i].Columns)
+	}
+	deleted, updated := postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID), postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID)
+	images := changes.Images(columns)
+	for i := range changes.Rows {
+		if change := &changes.Rows[i]; change.New == nil {
+			deleted.Add(places[i])
+		} else if change.Old != nil {
+			updated.Add(places[i])
+			images.Add(change.New)
+		}
+	}
+	if deleted.Len() > 0 {
+		statements = append(statements, postgres.Statement{SQL: "DELETE FROM " + s.SQL + " WHERE ctid = ANY($1)", Params: []postgres.Param{deleted.Param()}})
+	}
+	if updated.Len() > 0 {
+		assignments := sqltext.Join(columns.Members(), ", ", func(i int) string { return fmt.Sprintf("%s = r.%[1]s", sqltext.Name(s.Columns[i].Name)) })
+		statements = append(statements, postgres.Statement{
+			SQL: fmt.Sprintf("UPDATE %[1]s t SET %[2]s FROM ROWS FROM (unnest($1), unnest($2::%[1]s[])) r (_place) WHERE t.ctid = r._place",
+				s.SQL, assignments),
+			Params: []postgres.Param{updated.Param(), images.Param()},
+		})
+	}
+	return statements
+}
+
+func (s *state) writeFloors() (statements []postgres.Statement) {
+	if s.truncated && s.floors != "" {
+		statements = append(statements, postgres.Statement{SQL: "DELETE FROM " + s.floors})
+	}
+	keys, stamps := postgres.NewArray(pgtype.ByteaArrayOID, pgtype.ByteaOID), postgres.NewArray(pgtype.ByteaArrayOID, pgtype.ByteaOID)
+	for key, f := range s.floor {
+		if f.changed {
+			keys.Add([]byte(key))
+			stamps.Add(f.stamp)
+		}
+	}
+	if keys.Len() == 0 {
+		return statements
+	}
+	return append(statements, postgres.Statement{
+		SQL:    "INSERT INTO " + s.floors + " SELECT * FROM unnest($1, $2) ON CONFLICT (key) DO UPDATE SET stamp = excluded.stamp",
+		Params: []postgres.Param{keys.Param(), stamps.Param()},
+	})
+}

@@ -1,0 +1,87 @@
+package viewsql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/viewfold/viewfold/internal/catalog"
+	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/views"
+)
+
+// DeclaredPrefix starts the name of each index that a view's `indexes` or `search` asks for.
+const DeclaredPrefix = "x_"
+
+// Index is an index that is built after its table is filled. Its name follows from its definition.
+type Index struct {
+	Name, Table string
+	Unique      bool
+	// Definition is all that follows the table's name in CREATE INDEX.
+	Definition string
+	// Then, if set, is a statement to run once all indexes are built.
+	Then string
+
+	terms []string
+}
+
+// Create is the statement that builds the index, without blocking writers if concurrently is set.
+func (i Index) Create(concurrently bool) string {
+	return fmt.Sprintf("CREATE %sINDEX %sIF NOT EXISTS %s ON %s %s",
+		map[bool]string{true: "UNIQUE "}[i.Unique], map[bool]string{true: "CONCURRENTLY "}[concurrently], sqltext.Name(i.Name), i.Table, i.Definition)
+}
+
+// index makes sure that some index of a relation starts with the given terms.
+func (c *compiler) index(r *relation, terms []string) {
+	starts := func(index, terms []string) bool {
+		return len(terms) <= len(index) && slices.Equal(slices.Sorted(slices.Values(index[:len(terms)])), slices.Sorted(slices.Values(terms)))
+	}
+	key := each(r.key, func(i int) string { return sqltext.Name(r.columns[i].name) })
+	holdsKey := !slices.ContainsFunc(key, func(k string) bool { return !slices.Contains(terms, k) })
+	if !r.nullable && (holdsKey || starts(key, terms)) || slices.ContainsFunc(c.Indexes, func(i Index) bool { return i.Table == r.sql && starts(i.terms, terms) }) {
+		return
+	}
+	c.Indexes = append(c.Indexes, Index{Name: generatedName("i", r.name, terms...), Table: r.sql, Definition: "(" + list(terms) + ")", terms: terms})
+}
+
+// declaredIndexes adds the indexes that a view asks for. Each ends in the key, as every page's order does.
+func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []string) {
+	declare := func(definition string) {
+		index := Index{Name: generatedName(strings.TrimSuffix(DeclaredPrefix, "_"), v.Name, definition), Table: v.sql, Definition: definition}
+		if !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {
+			c.Indexes = append(c.Indexes, index)
+		}
+	}
+	for _, names := range def.Indexes {
+		c.refuse(len(names) == 0 || len(names) > 16, at+"/indexes", "an index takes from 1 to 16 fields")
+		var terms []string
+		method := ""
+		for _, name := range names {
+			path := strings.Split(name, ".")
+			f := c.fieldOf(at+"/indexes", v, path[0])
+			stored := &field{def: f.def, expr: literal(sqltext.Name(f.def.Name), f.typ)}
+			stored.object = f.object
+			term := c.partOf(at+"/indexes", stored, path[1:])
+			c.refuse(term.object != nil, at+"/indexes", "%s holds objects, which cannot be indexed; with `one: true`, name a part: %[1]s.FIELD", name)
+			if !term.typ.isScalar() {
+				c.refuse(len(names) > 1, at+"/indexes", "%s is an array or jsonb, so it needs an index of its own", name)
+				method = "USING gin "
+			}
+			if len(path) > 1 {
+				term.sql[kept] = "(" + term.sql[kept] + ")"
+			}
+			terms = append(terms, term.sql[kept])
+		}
+		for _, k := range v.keyNames {
+			if method == "" && !slices.Contains(terms, k) {
+				terms = append(terms, k)
+			}
+		}
+		if !slices.Equal(terms, v.keyNames) {
+			declare(method + "(" + list(terms) + ")")
+		}
+	}
+	if len(search) > 0 {
+		declare("USING gin (" + catalog.SearchDocument("", search) + ")")
+	}
+}

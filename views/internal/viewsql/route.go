@@ -1,0 +1,110 @@
+package viewsql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/sqltext"
+)
+
+// A route leads from changed rows of a source back to the roots that may show them.
+//
+// It follows the links as they are now, from both the old and the new value of each row. That is
+// enough: if a link on the way has changed too, that change leads to the root by its own route.
+type route struct {
+	*source
+	// direct, if set, gives the source's column for each column of the root's key.
+	direct []int
+	// sql selects the roots' keys, from one array parameter for each pair of the match.
+	sql string
+}
+
+func (c *compiler) route(t *stored, s *source) *route {
+	r, root := &route{source: s}, t.query.root()
+	if s.table != nil && s == s.query.root() {
+		c.index(s.relation, s.matchedNames())
+	}
+	for _, k := range root.key {
+		for _, p := range s.match {
+			if p.value.source == root && p.value.column == k && s.columns[p.column].typ.oid == p.value.typ.oid && !root.nullable {
+				r.direct = append(r.direct, p.column)
+				break
+			}
+		}
+	}
+	if len(r.direct) == len(root.key) {
+		return r
+	}
+	r.direct = nil
+
+	from := root.sql + " " + root.alias
+	for _, step := range stepsTo(t.query, s)[1:] {
+		join := " LEFT JOIN "
+		if step == step.query.root() {
+			join = " JOIN "
+		}
+		from += join + step.sql + " " + step.alias + " ON " + and(step.on(kept))
+	}
+	values := list(each(s.match, func(p pair) string { return p.value.sql[kept] }))
+	changed, keys := "unnest("+postgres.Placeholders(len(s.match))+") _changed", list(root.keyRefs())
+	if c.indexBackwards(t, s) {
+		names := numbered("c", len(s.match))
+		r.sql = fmt.Sprintf("SELECT DISTINCT _root.* FROM %s (%s), LATERAL (SELECT %s FROM %s WHERE (%s) = (%s) OFFSET 0) _root",
+			changed, list(names), keys, from, values, list(prefixed("_changed.", names)))
+	} else {
+		// IS TRUE makes it one scan, against a hash table of the changed values.
+		r.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE ((%s) IN (SELECT * FROM %s)) IS TRUE", keys, from, values, changed)
+	}
+	return r
+}
+
+// stepsTo lists the sources, from the top query's root on, that a source's match can see.
+func stepsTo(top *query, s *source) (steps []*source) {
+	steps = slices.Clone(s.query.sources[:slices.Index(s.query.sources, s)])
+	for q := s.query; q != top; {
+		q = q.outer
+		steps = slices.Concat(q.sources, steps)
+	}
+	return steps
+}
+
+func (s *source) matchedNames() []string {
+	return each(s.match, func(p pair) string { return sqltext.Name(s.columns[p.column].name) })
+}
+
+// indexBackwards indexes the values that lead to a source, and reports whether it found any to index.
+func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
+	for _, step := range stepsTo(t.query, s) {
+		var terms []string
+		for _, p := range s.match {
+			if _, reads := p.value.reads[step]; !reads || len(p.value.reads) > 1 {
+				continue
+			}
+			if term := strings.ReplaceAll(p.value.sql[kept], step.alias+".", ""); p.value.source != nil || c.indexable(step.relation, term) {
+				terms = append(terms, term)
+			}
+		}
+		if len(terms) > 0 {
+			c.index(step.relation, terms)
+			if indexed = true; step != t.query.root() {
+				c.route(t, step) // for the indexes of the rest of the way
+			}
+		}
+	}
+	return indexed
+}
+
+// indexable asks PostgreSQL whether an index can hold an expression.
+func (c *compiler) indexable(r *relation, term string) bool {
+	if c.err != nil {
+		return false
+	}
+	columns := sqltext.Join(r.columns, ", ", func(c column) string { return sqltext.Name(c.name) + " " + c.typ.name })
+	_, err := c.conn.Exec(c.ctx, fmt.Sprintf("CREATE TEMP TABLE _probe (%s) ON COMMIT DROP; CREATE INDEX ON _probe (%s)", columns, term))
+	if err != nil && !postgres.Is(err, "42") {
+		c.err = err
+	}
+	return err == nil
+}

@@ -1,0 +1,245 @@
+package versions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/retry"
+	"github.com/viewfold/viewfold/migrations"
+	"github.com/viewfold/viewfold/projector"
+	"github.com/viewfold/viewfold/views"
+)
+
+// RebuildOptions changes what [Rebuild] and [Rollback] do.
+type RebuildOptions struct {
+	// AcceptLostHistory goes on even if the topics have lost events.
+	AcceptLostHistory bool
+	// NoSwap leaves the version beside the live one, kept fresh by workers, until the next call.
+	NoSwap bool
+	// Progress, if set, is called a few times a second.
+	Progress func(Progress)
+}
+
+// Progress is how far a version has read, in offsets.
+type Progress struct {
+	Read, Total int64
+	// Loading is set until the views are built, and the version is catching up.
+	Loading bool
+}
+
+// Outcome describes a version that has caught up.
+type Outcome struct {
+	Projection string `json:"projection"`
+	Version    int    `json:"version"`
+	Live       bool   `json:"live"`
+	Views      []Size `json:"views"`
+}
+
+// Size compares a view's number of rows in two versions. It is nil in one that lacks the view.
+type Size struct {
+	View string `json:"view"`
+	// Table holds the new version's rows.
+	Table  string `json:"table,omitempty"`
+	Before *int64 `json:"before"`
+	After  *int64 `json:"after"`
+}
+
+// Rebuild replays a projection, named by itself or by a view, into a new version, and swaps. It
+// uses the given definition if there is one, and else the stored one. A rebuild of the same
+// definition that is under way is resumed.
+func Rebuild(ctx context.Context, env projector.Env, name string, own []*views.Projection, options RebuildOptions) (*Outcome, error) {
+	if err := migrations.Apply(ctx, env.DB); err != nil {
+		return nil, err
+	}
+	k, err := find(ctx, env, name, own)
+	if err != nil {
+		return nil, err
+	}
+	p, err := k.toRebuild(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Kafka is asked first, so that no lock is held while it is slow.
+	refusal := k.mayReplay(ctx, p, options.AcceptLostHistory)
+	return k.bringUp(ctx, options, func(tx pgx.Tx, s *state) (*version, error) {
+		if v := s.pending(); v != nil && v.copiedFrom == nil && !v.is(s.previous) {
+			stored, err := k.definition(ctx, v)
+			if err != nil || fullDigest(stored) == fullDigest(p) {
+				return v, err
+			}
+		}
+		if refusal != nil {
+			return nil, refusal
+		}
+		if err := k.enrol(ctx, tx); err != nil {
+			return nil, err
+		}
+		v := &version{}
+		return v, k.create(ctx, tx, s, p, v)
+	})
+}
+
+func (k *keeper) toRebuild(ctx context.Context) (*views.Projection, error) {
+	if k.own != nil {
+		return k.own, k.own.Validate()
+	}
+	s, err := k.read(ctx, k.DB)
+	if err != nil {
+		return nil, err
+	}
+	if s.wanted == nil {
+		return nil, fmt.Errorf("%s has no stored definition; give one with --views", k.name)
+	}
+	e, err := k.engine(ctx, s.wanted)
+	if err != nil {
+		return nil, err
+	}
+	return e.Definition, nil
+}
+
+func (k *keeper) mayReplay(ctx context.Context, p *views.Projection, acceptLoss bool) error {
+	extents, err := k.Kafka.Extents(ctx, p.TopicNames())
+	if err != nil || acceptLoss {
+		return err
+	}
+	s, err := k.read(ctx, k.DB)
+	if err != nil {
+		return err
+	}
+	return k.checkHistory(ctx, p, extents, s.live)
+}
+
+// Rollback catches the previous version up, and swaps back to it.
+func Rollback(ctx context.Context, env projector.Env, name string, own []*views.Projection, options RebuildOptions) (*Outcome, error) {
+	k, err := find(ctx, env, name, own)
+	if err != nil {
+		return nil, err
+	}
+	return k.bringUp(ctx, options, func(tx pgx.Tx, s *state) (*version, error) {
+		v := s.previous
+		if v == nil {
+			return nil, fmt.Errorf("%s has no previous version; to give up a build that is under way, run `projector rebuild --cancel %[1]s`", k.name)
+		}
+		e, err := k.engine(ctx, v)
+		if err == nil && v.state == projector.Paused && !options.AcceptLostHistory {
+			err = k.checkTombstones(ctx, e.Consumer(v.id, false), s.sinceSwap)
+		}
+		if err == nil {
+			err = k.rehearseNames(ctx, tx, s, e)
+		}
+		if err == nil {
+			err = projector.SetState(ctx, tx, v.id, projector.Running)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return v, k.want(ctx, tx, v)
+	})
+}
+
+// bringUp makes a version the wanted one, through choose, and sees it through with no need of workers.
+func (k *keeper) bringUp(ctx context.Context, options RebuildOptions, choose func(pgx.Tx, *state) (*version, error)) (*Outcome, error) {
+	var v, old *version
+	err := k.insist(ctx, func(tx pgx.Tx, s *state) (err error) {
+		if v, err = choose(tx, s); err != nil {
+			return err
+		}
+		old = s.live
+		return k.allow(ctx, tx, v, options.AcceptLostHistory, !options.NoSwap)
+	})
+	if err != nil {
+		return nil, err
+	}
+	e, err := k.engine(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	c := e.Consumer(v.id, false)
+	if err := c.Resume(ctx); err != nil {
+		return nil, err
+	}
+	stopFollowing := background(ctx, c.Follow)
+	stopReporting := background(ctx, func(ctx context.Context) { k.report(ctx, c, options.Progress) })
+	err = k.promoteNoted(ctx, v)
+	stopReporting()
+	stopFollowing()
+	if err != nil {
+		return nil, err
+	}
+	outcome := &Outcome{Projection: k.name, Version: v.number, Live: !options.NoSwap}
+	if outcome.Views, err = k.sizes(ctx, old, v); err != nil {
+		return nil, err
+	}
+	return outcome, errors.Join(k.tidyOnce(ctx), c.Stopped(ctx))
+}
+
+func (k *keeper) report(ctx context.Context, c *projector.Consumer, report func(Progress)) {
+	for report != nil && retry.Sleep(ctx, pollInterval) {
+		lags, err := c.Lags(ctx, false)
+		s, stateErr := k.read(ctx, k.DB)
+		if err != nil || stateErr != nil || s.wanted == nil {
+			continue // the build reports outages itself
+		}
+		p := Progress{Loading: s.wanted.state == projector.Loading}
+		for _, l := range lags {
+			p.Total, p.Read = p.Total+l.End-l.Start, p.Read+max(l.End-l.Start-l.Events, 0)
+		}
+		report(p)
+	}
+}
+
+func (k *keeper) sizes(ctx context.Context, old, v *version) (sizes []Size, err error) {
+	err = postgres.Tx{Scope: k.name, Snapshot: true}.Run(ctx, k.DB, func(tx pgx.Tx) error {
+		for _, of := range slices.DeleteFunc([]*version{v, old}, func(v *version) bool { return v == nil }) {
+			rows, _ := tx.Query(ctx, `SELECT view ->> 'name', view ->> 'table' FROM viewfold.versions, jsonb_array_elements(catalog -> 'views') view WHERE id = $1`, of.id)
+			found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Table string }])
+			if err != nil {
+				return err
+			}
+			for _, view := range found {
+				i := slices.IndexFunc(sizes, func(s Size) bool { return s.View == view.Name })
+				if i < 0 {
+					i, sizes = len(sizes), append(sizes, Size{View: view.Name})
+				}
+				count := &sizes[i].Before
+				if of == v {
+					count, sizes[i].Table = &sizes[i].After, view.Table
+				}
+				if err := tx.QueryRow(ctx, "SELECT count(*) FROM "+view.Table).Scan(count); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return sizes, err
+}
+
+// Cancel gives up the build or rollback that is under way, and removes what it made.
+func Cancel(ctx context.Context, env projector.Env, name string) error {
+	k, err := find(ctx, env, name, nil)
+	if err != nil {
+		return err
+	}
+	var v *version
+	err = k.insist(ctx, func(tx pgx.Tx, s *state) error {
+		if v = s.pending(); v == nil {
+			return fmt.Errorf("no build of %s is under way", k.name)
+		}
+		if s.live == nil { // with nothing live, a worker that starts again should build again
+			if _, err := tx.Exec(ctx, `DELETE FROM viewfold.definitions WHERE projection = $1`, k.name); err != nil {
+				return err
+			}
+		}
+		return k.want(ctx, tx, s.live)
+	})
+	if err != nil {
+		return err
+	}
+	return retry.Forever(ctx, k.Log, "drop the version", func() error { return k.drop(ctx, v) })
+}
