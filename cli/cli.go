@@ -24,6 +24,14 @@ func Main(projections ...*views.Projection) {
 // commands lists the commands in the order of the help.
 func commands(own definitions) []*cli.Command {
 	return []*cli.Command{
+		runCommand(own),
+		rebuildCommand(own),
+		rollbackCommand(own),
+		deployCommand(own),
+		statusCommand(),
+		verifyCommand(),
+		deadLettersCommand(own),
+		skipCommand(),
 		produceCommand(),
 		migrateCommand(),
 	}
