@@ -8,7 +8,7 @@ tests-with = $(shell grep -lE '$(1)' $(call files,*_test.go :!bench))
 packages = $(addprefix ./,$(sort $(dir $(1))))
 
 # Clients by other authors, which tests point at the product.
-NODE_PEERS = $(dir $(call files,*/package.json))
+NODE_PEERS = $(dir $(call files,*/package.json :!bench))
 NODE_MODULES = $(addsuffix node_modules,$(NODE_PEERS))
 INTEROP_TESTS = $(call tests-with,^//go:build.*interop)
 
@@ -45,7 +45,7 @@ lint-scripts: $(NODE_MODULES)
 	ruff format --no-cache --quiet --check .
 	for peer in $(NODE_PEERS); do npm --prefix $$peer run --silent --if-present lint || exit 1; done
 
-bench: ## Measure against the baselines; BENCH holds arguments, such as BENCH="live --events 100000"
+bench: ## Measure against the baselines; BENCH holds arguments, such as BENCH="live --size 100000"
 	go -C bench run . $(BENCH)
 
 dist: ## Pack both programs for each platform into dist/
