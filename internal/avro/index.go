@@ -51,8 +51,13 @@ func (x *Index) Advance(r *Reader) {
 	r.walk(x.Root.Type, x.Root)
 }
 
-func readerAt(data []byte, pos int) Reader {
-	return Reader{data: data, pos: pos, parts: freeParts + partsPerByte*len(data)}
+func readerAt(data []byte, pos int) (r Reader) {
+	r.reset(data, pos)
+	return r
+}
+
+func (r *Reader) reset(data []byte, pos int) {
+	r.data, r.pos, r.err, r.depth, r.parts = data, pos, nil, 0, freeParts+partsPerByte*len(data)
 }
 
 // grown finds a new spot in the value that is loaded.
@@ -128,7 +133,7 @@ func (s *Spot) Written() *Spot {
 }
 
 // Seek puts r at a spot that is present.
-func (r *Reader) Seek(s *Spot) { *r = readerAt(s.index.data, s.at) }
+func (r *Reader) Seek(s *Spot) { r.reset(s.index.data, s.at) }
 
 // Holds reports whether a spot that is present has one of the encoded values.
 func (s *Spot) Holds(values [][]byte) bool {

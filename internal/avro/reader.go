@@ -36,6 +36,11 @@ func (r *Reader) fail(err error) {
 
 // Long reads a long.
 func (r *Reader) Long() int64 {
+	if r.pos < len(r.data) && r.data[r.pos] < 0x80 { // most lengths, counts and branches
+		b := int64(r.data[r.pos])
+		r.pos++
+		return b>>1 ^ -(b & 1)
+	}
 	n, size := binary.Varint(r.data[r.pos:])
 	if size > 0 {
 		r.pos += size

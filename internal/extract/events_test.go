@@ -101,6 +101,16 @@ func TestEventID(t *testing.T) {
 	w.readAs(spec, event("Other")).gives(valued(m.Value), "")
 }
 
+func TestSpecWithNoRoutesGivesTheIDAndTheName(t *testing.T) {
+	w := newWorld(t)
+	m := valued(w.values(wrapper).raw(7, 2), "id=9")
+	for from, name := range map[string]string{"": "Event", "payload": "Closed"} {
+		result := w.readAs(extract.Spec{EventID: path("$header.id"), EventType: path(from)}).result(m)
+		assert.Equal(t, extract.Result{ID: []byte("9"), Type: name, FullType: name}, *result)
+		assert.Equal(t, name, w.readAs(extract.Spec{EventType: path(from)}, row()).result(m).Type)
+	}
+}
+
 func TestTombstoneTakesItsKeyColumnsFromTheRecordsKey(t *testing.T) {
 	w := newWorld(t)
 	tombstone := func(key []byte) *extract.Message { return &extract.Message{Key: key, Time: 5} }

@@ -68,7 +68,7 @@ func New(reg *schema.Registry, spec Spec) *Extractor {
 		x.routes = append(x.routes, x.newRoute(i, def))
 	}
 	named := spec.EventType
-	if x.byRecord = named.IsZero() || !slices.ContainsFunc(spec.Routes, func(r Route) bool { return r.On == Event }); x.byRecord {
+	if x.byRecord = named.IsZero(); x.byRecord {
 		named = Path{origin: fromValue}
 	}
 	x.eventType = x.newWant(forType, Field{Name: "event_type", Path: named, Type: cell.Text})
@@ -118,7 +118,7 @@ func (x *Extractor) extract(ctx context.Context, m *Message) error {
 	}
 	x.result.Type, x.result.FullType = e.short, e.full
 	routes := e.routes[x.on]
-	if len(routes) == 0 {
+	if len(routes) == 0 && len(x.routes) > 0 {
 		return nil
 	}
 	if err := x.readID(ctx); err != nil {

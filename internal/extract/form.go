@@ -9,8 +9,6 @@ import (
 	"github.com/viewfold/viewfold/internal/registry"
 )
 
-var errOutage = registry.ErrUnavailable
-
 // A form is a writer's schema, with the plans that were made for it.
 type form struct {
 	owner  *Extractor
@@ -82,7 +80,7 @@ func (x *Extractor) load(ctx context.Context, s *side, data []byte) (*form, erro
 
 func (s *side) blame(err error) error {
 	switch {
-	case errors.Is(err, errOutage):
+	case errors.Is(err, registry.ErrUnavailable):
 		return err
 	case s.isKey:
 		return fmt.Errorf("the key, which is not text and so must be Avro: %w", err)

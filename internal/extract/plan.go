@@ -9,6 +9,7 @@ import (
 
 	"github.com/viewfold/viewfold/internal/avro"
 	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/internal/registry"
 )
 
 // purpose is what the value at a path is read for.
@@ -34,7 +35,7 @@ type want struct {
 
 func (w *want) blame(err error) error {
 	switch {
-	case errors.Is(err, errOutage):
+	case errors.Is(err, registry.ErrUnavailable):
 		return err
 	case w.purpose != forColumn:
 		return fmt.Errorf("%s (%s): %w", w.Name, w.Path, err)
@@ -73,10 +74,8 @@ type leaf struct {
 	holding [][]byte
 	err     error
 
-	at *avro.Spot
-	// borrowed marks a value from the default of another version.
-	borrowed bool
-	convert  avro.Converter
+	at      *avro.Spot
+	convert avro.Converter
 	// items reads the elements of an array, in the scope inner.
 	items *avro.Index
 	// event is set if the leaf's type names the event. Its fields are read in the scope inner.
@@ -144,7 +143,7 @@ const maxVisits = 1 << 14
 // all records, lacker is the record that borrowed it.
 func (p *planner) add(spot, lacker *avro.Spot, l leaf) {
 	if lacker == nil || spot.Present() {
-		l.when, l.at, l.borrowed = cmp.Or(lacker, spot), spot, lacker != nil
+		l.when, l.at = cmp.Or(lacker, spot), spot
 		p.leaves = append(p.leaves, l)
 	}
 }

@@ -22,7 +22,8 @@ type Spec struct {
 	// EventType, if set, leads to a union of records, an enum or a text that names the event.
 	// Otherwise the name is that of the value's record, or for Debezium the op.
 	EventType Path
-	Routes    []Route
+	// Routes may be empty, for a caller that wants the id and the name of every record.
+	Routes []Route
 }
 
 // On says which records a route takes.
@@ -87,7 +88,7 @@ func (m *Message) header(name string) (value []byte, found bool) {
 
 // Result is what a record holds for a spec. The next Extract reuses all of it but the tuples.
 type Result struct {
-	// ID is nil without Spec.EventID, for a record that no route takes, and for a delete or a
+	// ID is nil without Spec.EventID, for a record that the routes pass over, and for a delete or a
 	// truncate that has no id of its own.
 	ID []byte
 	// Type and FullType name the event, without and with its namespace. A tombstone has no name.

@@ -58,17 +58,23 @@ type restClient struct {
 	context string
 }
 
-func entryOf(id int, s sr.Schema) Entry {
+func entryOf(id int, s sr.Schema, err error) (Entry, error) {
+	if err == nil && s.Schema == "" { // an event must not be blamed, nor a stored schema replaced
+		err = errors.New("the answer holds no schema; check that the URL is that of a schema registry")
+	}
 	entry := Entry{ID: id, Text: s.Schema, Format: s.Type.String()}
 	for _, ref := range s.References {
 		entry.References = append(entry.References, Version{ref.Subject, ref.Version})
 	}
-	return entry
+	return entry, classify(err)
 }
 
 func (c restClient) ByID(ctx context.Context, id int) (Entry, error) {
+	if id < 0 {
+		return Entry{}, ErrNotFound
+	}
 	s, err := c.api.SchemaByID(ctx, id)
-	return entryOf(id, s), classify(err)
+	return entryOf(id, s, err)
 }
 
 func (c restClient) ByVersion(ctx context.Context, v Version) (Entry, error) {
@@ -76,7 +82,7 @@ func (c restClient) ByVersion(ctx context.Context, v Version) (Entry, error) {
 		ctx = sr.WithParams(ctx, sr.ShowDeleted) // a reference outlives a soft delete
 	}
 	s, err := c.api.SchemaByVersion(ctx, v.Subject, v.Number)
-	return entryOf(s.ID, s.Schema), classify(err)
+	return entryOf(s.ID, s.Schema, err)
 }
 
 func (c restClient) IDOf(ctx context.Context, guid string) (int, error) {
