@@ -2,9 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/urfave/cli/v3"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/viewfold/viewfold/cli/internal/monitor"
+	"github.com/viewfold/viewfold/internal/kafka"
 	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views/versions"
 )
@@ -23,17 +27,42 @@ func runCommand(own definitions) *cli.Command {
 			"beside the live version, and replaces it once it has caught up.\n\n" +
 			examples("projector run --views shop.yaml --listen 127.0.0.1:9090", "projector run --views shop.yaml --until-caught-up"),
 		Flags: connectionFlags(viewsFlag(), lostHistoryFlag(),
+			&cli.StringFlag{Name: "listen", Usage: "`HOST:PORT` for /healthz, /readyz, /metrics and the status page, which ask for no password"},
 			&cli.BoolFlag{Name: "until-caught-up", Usage: "exit at the ends of the topics, and fail if a partition has stopped"}),
 		Action: withEnv(func(ctx context.Context, cmd *cli.Command, env projector.Env) error {
 			projections, err := own.load(cmd)
 			if err != nil {
 				return err
 			}
-			return versions.Run(ctx, env, projections, versions.RunOptions{
-				UntilCaughtUp: cmd.Bool("until-caught-up"), AcceptLostHistory: cmd.Bool(acceptLostHistory),
+			options := versions.RunOptions{UntilCaughtUp: cmd.Bool("until-caught-up"), AcceptLostHistory: cmd.Bool(acceptLostHistory)}
+			return monitored(ctx, cmd.String("listen"), env, func(ctx context.Context) error {
+				// Waiting mends an outage, but not a wrong password.
+				if err := env.Kafka.Check(ctx); errors.Is(err, kafka.ErrHandshake) {
+					return err
+				}
+				return versions.Run(ctx, env, projections, options)
 			})
 		}),
 	}
+}
+
+// monitored serves health, metrics and the status page for as long as work runs, unless address is empty.
+func monitored(ctx context.Context, address string, env projector.Env, work func(context.Context) error) error {
+	if address == "" {
+		return work(ctx)
+	}
+	listener, err := listen(ctx, address)
+	if err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	serving, stop := context.WithCancel(ctx)
+	tasks.Go(func() error { return serve(serving, listener, monitor.New(env)) })
+	tasks.Go(func() error {
+		defer stop()
+		return work(ctx)
+	})
+	return tasks.Wait()
 }
 
 func deployCommand(own definitions) *cli.Command {
