@@ -24,6 +24,7 @@ func Main(projections ...*views.Projection) {
 // commands lists the commands in the order of the help.
 func commands(own definitions) []*cli.Command {
 	return []*cli.Command{
+		devCommand(own),
 		runCommand(own),
 		rebuildCommand(own),
 		rollbackCommand(own),
@@ -33,6 +34,8 @@ func commands(own definitions) []*cli.Command {
 		deadLettersCommand(own),
 		skipCommand(),
 		produceCommand(),
+		relayCommand(),
+		sagasCommand(),
 		migrateCommand(),
 	}
 }

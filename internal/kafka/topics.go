@@ -24,6 +24,18 @@ const (
 	settleInterval = 25 * time.Millisecond
 )
 
+// CheckTopicName says why Kafka would not have a topic of that name.
+func CheckTopicName(name string) error {
+	const longest = 249
+	legal := func(r rune) bool {
+		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
+	}
+	if name == "" || name == "." || name == ".." || len(name) > longest || strings.TrimLeftFunc(name, legal) != "" {
+		return fmt.Errorf("%.300q cannot be a topic: a name is 1 to %d ASCII letters, digits, dots, hyphens and underscores", name, longest)
+	}
+	return nil
+}
+
 // Extents returns each partition's range of offsets, in the order of topics and then by index.
 // A topic that does not exist gives a *MissingTopicError, and is not created.
 func (c *Client) Extents(ctx context.Context, topics []string) ([]Extent, error) {
