@@ -206,6 +206,11 @@ func (t *Table) Names(columns []int) string {
 	return sqltext.Join(columns, ", ", func(i int) string { return sqltext.Name(t.Columns[i].Name) })
 }
 
+// Table returns the table of the given name, which must be one of the projection's.
+func (f *Fold) Table(name string) *Table {
+	return f.Tables[slices.IndexFunc(f.Tables, func(t *Table) bool { return t.Name == name })]
+}
+
 // Relations names the tables that hold the fold's state.
 func (f *Fold) Relations() (names []string) {
 	for _, t := range f.Tables {

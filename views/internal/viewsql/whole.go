@@ -14,6 +14,9 @@ import (
 // Table names the table that holds the view's rows.
 func (v *View) Table() string { return v.sql }
 
+// Key lists the quoted names of the fields that hold the view's key.
+func (v *View) Key() string { return list(v.keyNames) }
+
 // Root names the table whose rows the view's rows stand for.
 func (v *View) Root() string { return v.query.root().sql }
 
