@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -72,8 +73,7 @@ func connectionFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, databaseFlags(), kafkaFlags(), registryFlags())
 }
 
-// withEnv makes an action that has all three connections. They are dialled on first use, and
-// nothing is migrated.
+// withEnv makes an action that has all three connections. Nothing is migrated.
 func withEnv(action func(context.Context, *cli.Command, projector.Env) error) cli.ActionFunc {
 	return func(ctx context.Context, cmd *cli.Command) (err error) {
 		env := projector.Env{Log: slog.Default()}
@@ -85,6 +85,10 @@ func withEnv(action func(context.Context, *cli.Command, projector.Env) error) cl
 			return err
 		}
 		defer env.Kafka.Close()
+		// An action waits out an outage, but no wait mends wrong TLS or SASL settings.
+		if err := env.Kafka.Check(ctx); errors.Is(err, kafka.ErrHandshake) {
+			return err
+		}
 		if env.Registry, err = openRegistry(cmd, env.DB); err != nil {
 			return err
 		}

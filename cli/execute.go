@@ -87,15 +87,22 @@ func buildVersion() string {
 // addVariables lets VIEWFOLD_SOME_NAME set each flag --some-name that has no variable of its own.
 func addVariables(cmd *cli.Command) {
 	for _, flag := range cmd.Flags {
-		// Each kind of flag is its own generic type, with no setter in common.
-		sources := reflect.ValueOf(flag).Elem().FieldByName("Sources").Addr().Interface().(*cli.ValueSourceChain)
-		if len(sources.Chain) == 0 {
-			*sources = cli.EnvVars("VIEWFOLD_" + strings.ToUpper(strings.ReplaceAll(flag.Names()[0], "-", "_")))
+		if sources := sourcesOf(flag); len(sources.Chain) == 0 {
+			*sources = variable(flag.Names()[0])
 		}
 	}
 	for _, sub := range cmd.Commands {
 		addVariables(sub)
 	}
+}
+
+func variable(name string) cli.ValueSourceChain {
+	return cli.EnvVars("VIEWFOLD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
+}
+
+// sourcesOf uses reflection since each kind of flag is its own generic type, with no setter in common.
+func sourcesOf(flag cli.Flag) *cli.ValueSourceChain {
+	return reflect.ValueOf(flag).Elem().FieldByName("Sources").Addr().Interface().(*cli.ValueSourceChain)
 }
 
 // refuseStrayArguments lets only a command that declares Arguments or ArgsUsage have any.

@@ -88,7 +88,7 @@ func download(ctx context.Context, cache string, config fetcher.Config) (string,
 	case err = <-fetched:
 	}
 	if !hasServer(filepath.Join(unpacked, "bin")) {
-		return "", fmt.Errorf("PostgreSQL is not installed and cannot be downloaded; install version 15 or later, or set DATABASE_URL: %w",
+		return "", fmt.Errorf("PostgreSQL is not installed and cannot be downloaded; install version 15 or later, or name a server with --database-url: %w",
 			cmp.Or(err, errors.New("the archive holds no server")))
 	}
 	// Losing a race to another process is as good as winning it.
