@@ -99,7 +99,7 @@ func (i Idempotent) Open(ctx context.Context, env Env) (*Consumer, error) {
 		if err != nil {
 			return nil, fmt.Errorf("consumer %s, topic %s: %w", i.Name, s.Topic, err)
 		}
-		h.specs, c.Topics = append(h.specs, spec), append(c.Topics, Topic{Name: s.Topic, KeepIDs: s.KeepIDs})
+		h.specs, c.Topics = append(h.specs, spec), append(c.Topics, Topic{Name: s.Topic, KeepIDs: s.KeepIDs, NoIDs: s.EventID == ""})
 	}
 	if err := migrations.Apply(ctx, env.DB); err != nil {
 		return nil, err

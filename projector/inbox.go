@@ -88,8 +88,10 @@ func (in *inbox) has(e *Event) bool {
 }
 
 func (c *Consumer) keepIDs(topic string) time.Duration {
-	i := slices.IndexFunc(c.Topics, func(t Topic) bool { return t.Name == topic })
-	return cmp.Or(c.Topics[i].KeepIDs, DefaultKeepIDs)
+	if i := slices.IndexFunc(c.Topics, func(t Topic) bool { return t.Name == topic }); i >= 0 {
+		return cmp.Or(c.Topics[i].KeepIDs, DefaultKeepIDs)
+	}
+	return DefaultKeepIDs
 }
 
 func (in *inbox) add(e *Event) {
@@ -164,6 +166,9 @@ func (c *Consumer) Prune(ctx context.Context) error {
 	var newest time.Time
 	reached, keep := time.Now(), time.Duration(0)
 	for _, o := range offsets {
+		if slices.ContainsFunc(c.Topics, func(t Topic) bool { return t.Name == o.Topic && t.NoIDs }) {
+			continue
+		}
 		var at time.Time
 		if o.RecordTime != nil {
 			at = *o.RecordTime

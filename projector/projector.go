@@ -63,6 +63,8 @@ type Topic struct {
 	Name string
 	// KeepIDs is how long an event's id counts, in record time. Zero means DefaultKeepIDs.
 	KeepIDs time.Duration
+	// NoIDs says that the topic's events have none, so that it does not hold up the pruning of others'.
+	NoIDs bool
 }
 
 // Consumer reads topics into the database. Its ID comes from [Create].

@@ -63,8 +63,9 @@ func (e *Engine) Consumer(id int32, bulk bool) *projector.Consumer {
 	p := e.Definition
 	c := &projector.Consumer{Env: e.env, ID: id, Name: p.Name, Park: p.OnError == views.Park, Handler: handler{e, bulk}}
 	for _, name := range p.TopicNames() {
-		topic := projector.Topic{Name: name}
+		topic := projector.Topic{Name: name, NoIDs: true}
 		if i := slices.IndexFunc(p.Topics, func(t views.Topic) bool { return t.Name == name }); i >= 0 {
+			topic.NoIDs = p.Topics[i].EventID == ""
 			topic.KeepIDs, _ = p.Topics[i].KeepIDsFor() // Validate has parsed it
 		}
 		c.Topics = append(c.Topics, topic)
