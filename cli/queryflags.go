@@ -59,6 +59,7 @@ func limitFlags() []cli.Flag {
 		count("max-depth", d.Depth, "deepest nesting of fields or filters"),
 		count("max-aliases", d.Aliases, "most aliases in a query"),
 		count("max-rows", d.Rows, "most rows that a query could return"),
+		count("max-response-bytes", d.ResponseBytes, "largest answer"),
 		count("max-subscriptions", d.Subscriptions, "most open subscriptions"),
 		count("max-plans", d.Plans, "size of the plan cache"),
 		&cli.DurationFlag{Category: category, Local: true, Name: "statement-timeout", Value: d.Statement, Usage: "longest time for a request's SQL"},
@@ -70,7 +71,7 @@ func limitFlags() []cli.Flag {
 func queryLimits(cmd *cli.Command) query.Limits {
 	return query.Limits{
 		BodyBytes: cmd.Int("max-body-bytes"), Tokens: cmd.Int("max-tokens"), Depth: cmd.Int("max-depth"), Aliases: cmd.Int("max-aliases"),
-		Rows: cmd.Int("max-rows"), Subscriptions: cmd.Int("max-subscriptions"), Plans: cmd.Int("max-plans"),
+		Rows: cmd.Int("max-rows"), ResponseBytes: cmd.Int("max-response-bytes"), Subscriptions: cmd.Int("max-subscriptions"), Plans: cmd.Int("max-plans"),
 		Statement: cmd.Duration("statement-timeout"), Wait: cmd.Duration("wait-timeout"), SlowClient: cmd.Duration("client-timeout"),
 	}
 }

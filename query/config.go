@@ -51,6 +51,8 @@ type Limits struct {
 	Aliases int
 	// Rows bounds the view rows that an answer would hold if every page were full.
 	Rows int
+	// ResponseBytes bounds an answer before it is compressed.
+	ResponseBytes int
 	// Subscriptions bounds the open subscriptions of the server, and also its WebSockets.
 	Subscriptions int
 	// Plans is the size of the plan cache.
@@ -68,7 +70,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		BodyBytes: 1 << 20, Tokens: 10_000, Depth: 15, Aliases: 100, Rows: 100_000, Subscriptions: 10_000, Plans: 1000,
-		Statement: 10 * time.Second, Wait: 5 * time.Second, SlowClient: 10 * time.Second,
+		ResponseBytes: 64 << 20, Statement: 10 * time.Second, Wait: 5 * time.Second, SlowClient: 10 * time.Second,
 	}
 }
 
@@ -78,6 +80,7 @@ func (c Config) withDefaults() (Config, error) {
 	return c, cmp.Or(
 		fill("BodyBytes", &l.BodyBytes, d.BodyBytes), fill("Tokens", &l.Tokens, d.Tokens), fill("Depth", &l.Depth, d.Depth),
 		fill("Aliases", &l.Aliases, d.Aliases), fill("Rows", &l.Rows, d.Rows), fill("Plans", &l.Plans, d.Plans),
+		fill("ResponseBytes", &l.ResponseBytes, d.ResponseBytes),
 		fill("Subscriptions", &l.Subscriptions, d.Subscriptions), fill("Statement", &l.Statement, d.Statement),
 		fill("Wait", &l.Wait, d.Wait), fill("SlowClient", &l.SlowClient, d.SlowClient), checkOrigins(c.Origins))
 }

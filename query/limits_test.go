@@ -40,6 +40,8 @@ func TestLimitsHoldByDefault(t *testing.T) {
 		{"nested more than 15 deep", filtered, `{"w": ` + wrap(`{"not": `, "{}", "}", 5000) + "}"},
 		{"more than 10000 objects", filtered, `{"w": {"or": [{}` + strings.Repeat(",{}", 10_000) + "]}}"},
 		{"more than 10000 fields", "{" + numbered(50, "a%d: book(id: %d) { ...F } ") + "} fragment F on Book {" + strings.Repeat(" id", 300) + "}"},
+		{"refer to each other too often", numbered(700, "query Q%d_%d { ...F } ") + "fragment F on Query {" + strings.Repeat(" nothing", 5000) + "}"},
+		{"longer than 256 characters", "{" + strings.Repeat("a", 900_000) + "}"},
 		{"more than 100 aliases", "{" + numbered(101, "a%d: book(id: %d) { id } ") + "}"},
 		{"more than 100000 rows", `{ shelves(first: 1000) { nodes { books(first: 100) { nodes { id } } } } }`},
 		{"more than 100000 rows", `query($r: [_Any!]!) { _entities(representations: $r) { ... on Shelf { books(first: 1000) { nodes { id } } } } }`,
@@ -50,6 +52,14 @@ func TestLimitsHoldByDefault(t *testing.T) {
 		c.refuses("LIMIT_EXCEEDED", test[0], test[1], test[2])
 	}
 	assert.Equal(t, "1", c.ids("{ book(id: 1) {"+strings.Repeat(" id", 9000)+" } }"))
+}
+
+func TestAliasesCannotBlowUpAnAnswer(t *testing.T) {
+	t.Parallel()
+	_, c := serveFewBooks(t, query.Config{Limits: query.Limits{ResponseBytes: 1000}})
+	repeated := func(times int) string { return "{ books {" + numbered(times, " a%d_%d: nodes { title }") + " } }" }
+	c.data(repeated(2))
+	c.refuses("LIMIT_EXCEEDED", "larger than 1000 bytes", repeated(50))
 }
 
 func TestThePlanCacheIsBounded(t *testing.T) {

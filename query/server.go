@@ -54,10 +54,15 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s.engine = engine.New(s.store, engine.Limits{
-		Limits: document.Limits{Tokens: limits.Tokens, Depth: limits.Depth, Aliases: limits.Aliases, Rows: limits.Rows},
+		Limits: document.Limits{Tokens: limits.Tokens, Depth: limits.Depth, Aliases: limits.Aliases, Rows: limits.Rows, ResponseBytes: limits.ResponseBytes},
 		Plans:  limits.Plans, Subscriptions: limits.Subscriptions, Wait: limits.Wait,
 	})
 	s.metrics = newMetrics(s.engine, s.store)
+	for _, view := range s.store.State().Schema.Views {
+		if view.Access != nil && !view.Public() && !config.Auth.Enabled() {
+			config.Logger.Warn("with no authentication no caller has claims, so a view with access rules shows no rows", "view", view.Name)
+		}
+	}
 
 	s.routes = http.NewServeMux()
 	s.routes.Handle("/graphql", s.withCORS(http.HandlerFunc(s.graphQL)))

@@ -18,11 +18,14 @@ import (
 	"github.com/viewfold/viewfold/query/internal/fault"
 )
 
-const mostErrors = 10
+const (
+	mostErrors  = 10
+	longestName = 256
+)
 
 // Limits are documented on query.Limits.
 type Limits struct {
-	Tokens, Depth, Aliases, Rows int
+	Tokens, Depth, Aliases, Rows, ResponseBytes int
 }
 
 // Document is one valid operation. It is safe to share.
@@ -45,12 +48,15 @@ const (
 // Parse validates the text and picks the named operation, or the only one.
 func Parse(schema *ast.Schema, text, operation string, limits Limits) (*Document, error) {
 	source := &ast.Source{Input: text}
-	if exceeds(source, limits.Tokens) {
-		return nil, fault.New(fault.Limit, "the query has more than %d tokens; pass long lists as variables", limits.Tokens)
+	if err := checkTokens(source, limits.Tokens); err != nil {
+		return nil, err
 	}
 	parsed, err := parser.ParseQuery(source)
 	if err != nil {
 		return nil, convert(fault.Parse, err)
+	}
+	if !affordable(parsed, visitsPerToken*limits.Tokens) {
+		return nil, fault.New(fault.Limit, "the query's operations and fragments refer to each other too often; send only those that the request needs")
 	}
 	if errs := validator.ValidateWithRules(schema, parsed, validation); len(errs) > 0 {
 		first := convert(fault.Validation, errs[0])
@@ -98,15 +104,20 @@ func narrowed(t ast.Type) *ast.Type {
 	return &t
 }
 
-// exceeds counts tokens before the parser, which recurses, sees them.
-func exceeds(source *ast.Source, limit int) bool {
+// checkTokens runs before the parser, which recurses, and the search for near misses of a name.
+// It leaves a token that is malformed to the parser.
+func checkTokens(source *ast.Source, limit int) error {
 	tokens := lexer.New(source)
 	for range limit + 1 {
-		if token, err := tokens.ReadToken(); err != nil || token.Kind == lexer.EOF {
-			return false
+		token, malformed := tokens.ReadToken()
+		switch {
+		case malformed != nil, token.Kind == lexer.EOF:
+			return nil
+		case token.Kind == lexer.Name && len(token.Value) > longestName:
+			return fault.New(fault.Limit, "the name %s is longer than %d characters", fault.Clip(token.Value), longestName)
 		}
 	}
-	return true
+	return fault.New(fault.Limit, "the query has more than %d tokens; pass long lists as variables", limit)
 }
 
 func convert(code fault.Code, err error) *fault.Error {
@@ -166,10 +177,16 @@ func roleOf(field *ast.Field, argument *ast.Argument) role {
 }
 
 func eachVariable(value *ast.Value, visit func(name string)) {
-	if value.Kind == ast.Variable {
-		visit(value.Raw)
-	}
+	eachValue(value, func(v *ast.Value) {
+		if v.Kind == ast.Variable {
+			visit(v.Raw)
+		}
+	})
+}
+
+func eachValue(value *ast.Value, visit func(*ast.Value)) {
+	visit(value)
 	for _, child := range value.Children {
-		eachVariable(child.Value, visit)
+		eachValue(child.Value, visit)
 	}
 }

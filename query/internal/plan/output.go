@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/viewfold/viewfold/query/internal/document"
+	"github.com/viewfold/viewfold/query/internal/fault"
 	"github.com/viewfold/viewfold/query/internal/model"
 	"github.com/viewfold/viewfold/query/internal/scalar"
 	"github.com/viewfold/viewfold/query/internal/store"
@@ -19,6 +20,8 @@ type writer func(out *output, row [][]byte)
 type output struct {
 	text      []byte
 	variables document.Variables
+	// largest is the size at which writing stops. Aliases can make an answer far larger than its rows.
+	largest int
 	// stack holds the parts of the records and arrays that are being written.
 	stack   [][]byte
 	scratch []byte
@@ -33,11 +36,14 @@ func (p *Plan) Write(dst []byte, row [][]byte, variables document.Variables) ([]
 		return nil, store.ErrSwapped
 	}
 	out, _ := outputs.Get().(*output)
-	out.text, out.variables = append(dst, `{"data":`...), variables
+	out.text, out.variables, out.largest = append(dst, `{"data":`...), variables, p.largest
 	p.write(out, row)
 	response := append(out.text, '}')
 	out.text, out.variables, out.stack = nil, nil, out.stack[:0]
 	outputs.Put(out)
+	if len(response) > p.largest {
+		return nil, fault.New(fault.Limit, "the answer is larger than %d bytes; ask for fewer rows or fields", p.largest)
+	}
 	return response, nil
 }
 
@@ -80,7 +86,7 @@ func (out *output) array(data []byte) [][]byte {
 // list writes each item as a row of one value.
 func (out *output) list(items [][]byte, write writer) {
 	out.text = append(out.text, '[')
-	for i := range items {
+	for i := 0; i < len(items) && len(out.text) <= out.largest; i++ {
 		if i > 0 {
 			out.text = append(out.text, ',')
 		}

@@ -33,6 +33,7 @@ type Plan struct {
 	batches []batch
 	rows    int
 	limit   int
+	largest int
 	write   writer
 }
 
@@ -51,7 +52,7 @@ type compiler struct {
 
 // Compile plans a request whose variables have passed Document.Shape.
 func Compile(schema *model.Schema, doc *document.Document, variables document.Variables, grants *auth.Grants) (*Plan, error) {
-	c := &compiler{Plan: &Plan{limit: doc.Limits.Rows}, schema: schema, limits: doc.Limits, variables: variables, grants: grants}
+	c := &compiler{Plan: &Plan{limit: doc.Limits.Rows, largest: doc.Limits.ResponseBytes}, schema: schema, limits: doc.Limits, variables: variables, grants: grants}
 	typeName := "Query"
 	if doc.Operation.Operation == ast.Subscription {
 		typeName = "Subscription"

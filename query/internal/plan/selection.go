@@ -122,6 +122,9 @@ func (c *compiler) object(parent selection, typeName string, field func(selectio
 	}
 	return func(out *output, row [][]byte) {
 		for _, m := range members {
+			if len(out.text) > out.largest {
+				return
+			}
 			out.text = append(out.text, m.key...)
 			m.write(out, row)
 		}
