@@ -142,6 +142,10 @@ func (t *trial) servePostGraphile(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// The table's key is a unique index, which PostGraphile must be told of.
+	if err := t.admin(ctx, "COMMENT ON TABLE "+schema+`.v_orders IS E'@name orders\n@primaryKey id'`); err != nil {
+		return "", err
+	}
 	return t.serve(ctx, func(host, port string) []string {
 		return []string{
 			"NODE_ENV=production", "GRAPHILE_ENV=production", "postgraphile/node_modules/.bin/postgraphile", "--preset", "postgraphile/presets/amber",

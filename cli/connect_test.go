@@ -40,7 +40,7 @@ func TestCredentialsAndAuthoritiesReachTheServers(t *testing.T) {
 	p.succeeds(t, "", "run", "--views", definition, "--until-caught-up")
 
 	for want, args := range map[string][]string{
-		"SASL":                     {"run", "--views", definition, "--kafka-password", "hunter2"},
+		"password was refused":     {"run", "--views", definition, "--kafka-password", "hunter2"},
 		"401":                      {"produce", "books", "--registry-token", "hunter2"},
 		"holds no PEM certificate": {"produce", "books", "--kafka-ca", definition},
 	} {

@@ -112,11 +112,11 @@ func (d *decoder) schema(ctx context.Context, id uint32) (avro.NamedSchema, erro
 	if schema, ok := d.schemas[id]; ok {
 		return schema, nil
 	}
-	text, err := d.registry.SchemaTextByID(ctx, int(id))
+	registered, err := d.registry.SchemaByID(ctx, int(id))
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := avro.Parse(text)
+	parsed, err := avro.Parse(registered.Schema)
 	if err != nil {
 		return nil, err
 	}
