@@ -112,10 +112,11 @@ func (s *summary) result(i int) string {
 	a, alias := s.calls[i], s.source.alias
 	state := func(prefix string) string { return alias + "." + prefix + strconv.Itoa(i) }
 	inGroup := same(prefixed("_part.", s.groupNames()), prefixed(alias+".", s.groupNames()), s.nullable)
-	sql := fmt.Sprintf("CASE WHEN %s > 0 THEN %s END", state("n"), state("s"))
+	sum := state("s")
 	if a.value.typ.oid == numeric.oid {
-		sql = fmt.Sprintf("viewfold.total(%s, %s)", state("s"), state("t"))
+		sum = fmt.Sprintf("viewfold.total(%s, %s)", sum, state("t"))
 	}
+	sql := fmt.Sprintf("CASE WHEN %s > 0 THEN %s END", state("n"), sum)
 	switch a.name {
 	case "count":
 		if sql = "coalesce(" + state("n") + ", 0)"; a.countsRows {

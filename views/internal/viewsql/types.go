@@ -90,7 +90,7 @@ func (c *compiler) describe(at, sql string) uint32 {
 func (c *compiler) typed(at string, e expr) expr {
 	oid := c.describe(at, e.sql[probe])
 	if e.typ = byOID[oid]; e.typ.name != "" && (e.typ.oid != oid || len(e.reads) == 0) {
-		return combine(e.typ, "%s::"+e.typ.name, e)
+		return combine(e.typ, "(%s::"+e.typ.name+")", e)
 	}
 	return e
 }
