@@ -125,7 +125,8 @@ func (w jsonWriter) object(t *Type) error {
 		if len(members) > 0 {
 			w.separate(',')
 		}
-		name, of, start := "", t.Elem, len(w.b.B)
+		var name string
+		of, start := t.Elem, len(w.b.B)
 		if t.Kind == Map {
 			name = string(w.r.Bytes())
 		} else {

@@ -19,6 +19,8 @@ type Problem struct {
 	// Subject and Version name the schema, if one schema is the cause. Version 0 is a proposed one.
 	Subject string `json:"subject,omitempty"`
 	Version int    `json:"version,omitempty"`
+	// Column is TABLE.COLUMN, or TABLE for an `each`. It is empty if the whole topic is concerned.
+	Column  string `json:"column,omitempty"`
 	Message string `json:"message"`
 	// Warning is set if the schemas alone do not show that a record would fail.
 	Warning bool `json:"warning,omitempty"`
@@ -42,7 +44,7 @@ func (x *Extractor) Check(ctx context.Context) ([]Problem, error) {
 		return nil, err
 	}
 	if len(c.versions) == 0 {
-		c.warn(fmt.Sprintf("the registry has no schema for topic %s yet, so its fields are not checked", x.spec.Topic))
+		c.report(true, fmt.Sprintf("the registry has no schema for topic %s yet, so its fields are not checked", x.spec.Topic))
 	}
 	c.plainPaths()
 	for _, v := range c.versions {
@@ -58,7 +60,7 @@ func (x *Extractor) Check(ctx context.Context) ([]Problem, error) {
 	}
 	for _, w := range slices.SortedFunc(maps.Keys(c.found), func(a, b *want) int { return a.slot - b.slot }) {
 		if !c.found[w] {
-			c.warn(w.blame(errors.New("no version of the schema has this field, so it never gets a value from a record")).Error())
+			c.blame(true, w, errors.New("no version of the schema has this field, so it never gets a value from a record"))
 		}
 	}
 	return c.problems, c.outage
@@ -127,13 +129,19 @@ func (x *Extractor) newChecker(ctx context.Context) (*checker, error) {
 	return &checker{Extractor: x, versions: versions, found: map[*want]bool{}, anyName: !x.eventType.Path.FromValue()}, err
 }
 
-func (c *checker) report(warning bool, message string) {
-	if p := (Problem{c.at.Subject, c.at.Number, message, warning}); !slices.Contains(c.problems, p) {
+func (c *checker) add(p Problem) {
+	if p.Subject, p.Version = c.at.Subject, c.at.Number; !slices.Contains(c.problems, p) {
 		c.problems = append(c.problems, p)
 	}
 }
 
-func (c *checker) warn(message string) { c.report(true, message) }
+func (c *checker) report(warning bool, message string) {
+	c.add(Problem{Message: message, Warning: warning})
+}
+
+func (c *checker) blame(warning bool, w *want, err error) {
+	c.add(Problem{Column: w.Name, Message: w.blame(err).Error(), Warning: warning})
+}
 
 func (c *checker) open(v registry.Registered, isKey bool) *form {
 	if c.at = v.Version; v.Err != nil {
@@ -155,7 +163,7 @@ func (c *checker) try(ctx context.Context, s *scope, w *want, warning bool) (val
 	c.outage = cmp.Or(c.outage, err)
 	for _, l := range plan {
 		if l.err != nil && l.holding == nil {
-			c.report(warning, w.blame(l.err).Error())
+			c.blame(warning, w, l.err)
 		}
 		if l.outcome == gotValue {
 			values = append(values, l)
@@ -234,7 +242,7 @@ func (c *checker) value(ctx context.Context, f *form) {
 			case origin == fromSource && f.envelope != nil && f.envelope.source != nil:
 				return c.try(ctx, f.envelope.source, w, t.unsure)
 			case origin == fromSource:
-				c.report(false, w.blame(errNoSource).Error())
+				c.blame(false, w, errNoSource)
 			case origin == fromItem:
 				for _, l := range items {
 					c.try(ctx, l.inner, w, t.unsure)
@@ -283,12 +291,12 @@ func (c *checker) keys(ctx context.Context) {
 func (c *checker) plainPaths() {
 	for _, r := range c.routes {
 		if r.each != nil && r.Each.origin >= fromHeader {
-			c.report(false, r.each.blame(errors.New("it is not an array")).Error())
+			c.blame(false, r.each, errors.New("it is not an array"))
 		}
 		for _, w := range r.columns {
 			isTime := w.Path.origin == fromTimestamp && (w.Type == cell.Timestamp || w.Type == cell.Timestamptz)
 			if w.Path.origin > fromHeader && !isTime && !w.Type.IsNumber() && w.Type != cell.Text {
-				c.report(false, w.blame(fmt.Errorf("it does not convert to %s", w.Type)).Error())
+				c.blame(false, w, fmt.Errorf("it does not convert to %s", w.Type))
 			}
 		}
 	}

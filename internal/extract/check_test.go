@@ -40,6 +40,16 @@ func TestCheckTriesEveryVersionAndStoresNothing(t *testing.T) {
 	assert.Zero(t, stored)
 }
 
+func TestProblemNamesItsColumnOrTable(t *testing.T) {
+	w := newWorld(t)
+	w.values(record("Book", "id long"))
+	var columns []string
+	for _, p := range must(w.readAs(extract.Spec{EventID: path("uid")}, row("isbn text as=isbn"), each("id", row("$index int"))).Check(t.Context())) {
+		columns = append(columns, p.Column)
+	}
+	assert.Equal(t, []string{"", "books.isbn", "books"}, columns)
+}
+
 func TestCheckTriesEachEventOnItsOwnSchema(t *testing.T) {
 	w := newWorld(t)
 	w.values(lent)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/viewfold/viewfold/internal/avro"
 	"github.com/viewfold/viewfold/internal/cell"
@@ -71,8 +72,8 @@ func New(reg *schema.Registry, spec Spec) *Extractor {
 	if x.byRecord = named.IsZero(); x.byRecord {
 		named = Path{origin: fromValue}
 	}
-	x.eventType = x.newWant(forType, Field{Name: "event_type", Path: named, Type: cell.Text})
-	x.eventID = x.newWant(forID, Field{Name: "event_id", Path: spec.EventID})
+	x.eventType = x.newWant(forType, Field{Path: named, Type: cell.Text})
+	x.eventID = x.newWant(forID, Field{Path: spec.EventID})
 	return x
 }
 
@@ -84,7 +85,10 @@ func (x *Extractor) newWant(p purpose, f Field) *want {
 func (x *Extractor) newRoute(number int, def Route) *route {
 	r := &route{Route: def, number: number}
 	if !def.Each.IsZero() {
-		r.each = x.newWant(forEach, Field{Name: "each", Path: def.Each})
+		r.each = x.newWant(forEach, Field{Path: def.Each})
+		if len(def.Fields) > 0 {
+			r.each.Name, _, _ = strings.Cut(def.Fields[0].Name, ".")
+		}
 	}
 	for _, f := range def.Fields {
 		w := x.newWant(forColumn, f)

@@ -37,8 +37,12 @@ func (w *want) blame(err error) error {
 	switch {
 	case errors.Is(err, registry.ErrUnavailable):
 		return err
-	case w.purpose != forColumn:
-		return fmt.Errorf("%s (%s): %w", w.Name, w.Path, err)
+	case w.purpose == forID:
+		return fmt.Errorf("event_id (%s): %w", w.Path, err)
+	case w.purpose == forType:
+		return fmt.Errorf("event_type (%s): %w", w.Path, err)
+	case w.purpose == forEach:
+		return fmt.Errorf("table %s (each %s): %w", w.Name, w.Path, err)
 	case w.Path.IsZero():
 		return fmt.Errorf("column %s: %w", w.Name, err)
 	}
