@@ -92,7 +92,7 @@ func drainOutbox(ctx context.Context, r *relay.Relay) error {
 	}
 	status, err := relay.ReadStatus(ctx, r.DB)
 	if err == nil && status.Held > 0 {
-		return fmt.Errorf("%d rows of viewfold.outbox are held, the first being %s", status.Held, status.Refusal)
+		return fmt.Errorf("the relay holds %d row(s) of viewfold.outbox; the first is %s", status.Held, status.Refusal)
 	}
 	return err
 }

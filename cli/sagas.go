@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/urfave/cli/v3"
 
+	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/saga"
 )
 
@@ -28,7 +29,7 @@ func sagasCommand() *cli.Command {
 			&cli.Uint32Flag{Name: "limit", Local: true, Value: 100, Usage: "most runs to list; 0 lists all"},
 			jsonFlag(),
 		}, databaseFlags()...),
-		Action: listSagas,
+		Action: withDatabase(listSagas),
 		Commands: []*cli.Command{
 			nudgeSagaCommand("retry", "send a compensating run's undo again", saga.Retry),
 			nudgeSagaCommand("abort", "compensate a run that is going forward", saga.Abort),
@@ -36,17 +37,12 @@ func sagasCommand() *cli.Command {
 	}
 }
 
-func listSagas(ctx context.Context, cmd *cli.Command) error {
-	db, err := openDatabase(ctx, cmd)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
+func listSagas(ctx context.Context, cmd *cli.Command, env projector.Env) error {
 	filter := saga.Filter{
 		Saga: cmd.String("saga"), ID: cmd.String("id"), Stuck: cmd.Bool("stuck"), Ended: cmd.Bool("ended"),
 		Patience: cmd.Duration("patience"), Limit: int(cmd.Uint32("limit")),
 	}
-	runs, err := saga.List(ctx, db, filter)
+	runs, err := saga.List(ctx, env.DB, filter)
 	if err != nil {
 		return err
 	}
@@ -69,20 +65,13 @@ func nudgeSagaCommand(name, usage string, nudge func(context.Context, *pgxpool.P
 	return &cli.Command{
 		Name: name, Usage: usage, ArgsUsage: "SAGA ID",
 		Description: examples("projector sagas " + name + " checkout 42"),
-		Action: func(ctx context.Context, cmd *cli.Command) error {
-			if cmd.NArg() != 2 {
-				return usagef(cmd, "give the name of a saga and the id of a run")
-			}
-			db, err := openDatabase(ctx, cmd)
-			if err != nil {
-				return err
-			}
-			defer db.Close()
-			if err := nudge(ctx, db, cmd.Args().Get(0), cmd.Args().Get(1)); err != nil {
+		Before:      countArguments(2, 2),
+		Action: withDatabase(func(ctx context.Context, cmd *cli.Command, env projector.Env) error {
+			if err := nudge(ctx, env.DB, cmd.Args().Get(0), cmd.Args().Get(1)); err != nil {
 				return err
 			}
 			slog.Info("the saga's orchestrator will take it from here")
 			return nil
-		},
+		}),
 	}
 }

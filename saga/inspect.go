@@ -48,7 +48,7 @@ func List(ctx context.Context, db *pgxpool.Pool, f Filter) ([]Progress, error) {
 		FROM viewfold.sagas, LATERAL (SELECT status NOT IN ('running', 'compensating')) AS e (ended), LATERAL (SELECT CASE
 			WHEN ended THEN ''
 			WHEN error IS NOT NULL THEN error
-			WHEN due_at < now() - interval '10 s' THEN 'it is overdue; is an orchestrator running?'
+			WHEN due_at < now() - interval '1 min' THEN 'it is overdue; is an orchestrator running?'
 			WHEN due_at IS NULL AND moved_at < now() - $5::interval THEN 'it has had no reply, and has no timeout'
 			ELSE '' END) AS s (stuck)
 		WHERE $1 IN ('', saga) AND $2 IN ('', id) AND ($3 OR status IN ('running', 'compensating')) AND (NOT $4 OR stuck <> '')

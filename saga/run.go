@@ -71,12 +71,7 @@ func (r *run[S]) action() Action[S] {
 }
 
 // answer moves the run on by a reply to the command that it awaits.
-func (r *run[S]) answer(ctx context.Context, m *projector.Message) error {
-	i := r.action().indexOf(m.Type)
-	if i < 0 {
-		return fmt.Errorf("the step %s lists no reply %s", r.Steps[r.step].Name, m.Type)
-	}
-	reply := r.action().Replies[i]
+func (r *run[S]) answer(ctx context.Context, reply Reply[S], m *projector.Message) error {
 	if err := reply.apply(ctx, &r.state, m); err != nil {
 		return err
 	}

@@ -1,0 +1,48 @@
+package cli_test
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/viewfold/viewfold/internal/testenv"
+)
+
+func TestRelayMigratesSendsAndReportsWhatIsHeld(t *testing.T) {
+	t.Parallel()
+	c, url := newCluster(t), testenv.EmptyDatabaseURL(t)
+	p := append(c.program, "DATABASE_URL="+url)
+	p.succeeds(t, "", "relay", "--until-caught-up")
+	_, err := testenv.Open(t, url).Exec(t.Context(), `INSERT INTO viewfold.outbox (aggregatetype, aggregateid, type, topic)
+		VALUES ('order', '1', 'Erased', 'orders.events'), ('a b', '1', 'Erased', NULL)`)
+	require.NoError(t, err)
+
+	relay := start(t, p.command(t, "relay", "--mode", "logical", "--listen", "127.0.0.1:0"))
+	relay.awaitOutput(t, "an outbox row is held")
+	response, err := http.Get(regexp.MustCompile(`http://[\d.:]+`).FindString(relay.String()) + "/metrics")
+	require.NoError(t, err)
+	metrics, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	for _, line := range []string{"viewfold_outbox_sent_total 1", `viewfold_outbox_rows{state="held"} 1`, "viewfold_outbox_lag_seconds "} {
+		assert.Contains(t, string(metrics), "\n"+line)
+	}
+	require.NoError(t, relay.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, relay.Wait())
+	assert.Len(t, c.records(t, "orders.events"), 1)
+	assert.Regexp(t, `holds 1 row.*"outbox.event.a b" cannot be a topic`, p.fails(t, "", "relay", "--until-caught-up"))
+}
+
+func TestRelayRefusesAWrongModeOrPasswordAtOnce(t *testing.T) {
+	t.Parallel()
+	brokers := testenv.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "ada", "right")).ListenAddrs()
+	p := program{"DATABASE_URL=" + testenv.DatabaseURL(t), "KAFKA_BROKERS=" + strings.Join(brokers, ",")}
+	assert.Contains(t, p.fails(t, "", "relay", "--mode", "logicl"), `did you mean "logical"?`)
+	assert.Contains(t, p.fails(t, "", "relay", "--kafka-sasl", "PLAIN", "--kafka-username", "ada", "--kafka-password", "wrong"), "its password was refused")
+}
