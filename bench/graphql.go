@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"reflect"
@@ -15,8 +16,19 @@ import (
 
 const (
 	connections = 16
-	orderFields = `{ id status customerName total items { sku productName quantity unitPrice } }`
+	itemFields  = ` { sku productName quantity unitPrice }`
+	orderFields = `{ id status customerName total items` + itemFields + ` }`
 )
+
+// asJSON copies the view into the form that spares PostGraphile the most work: items that are JSON already.
+var asJSON = []string{
+	`CREATE TABLE orders AS SELECT id, status, placed_at, refunded, customer_id, customer_name, total,
+		(SELECT jsonb_agg(jsonb_build_object('sku', sku, 'productName', product_name, 'quantity', quantity, 'unitPrice', unit_price::text))
+		 FROM unnest(items)) AS items
+	FROM shop.orders`,
+	`ALTER TABLE orders ADD PRIMARY KEY (id)`, `CREATE INDEX ON orders (customer_id, id)`, `CREATE INDEX ON orders (placed_at, id)`,
+	`VACUUM ANALYZE orders`,
+}
 
 // A question is asked in each server's words. Aliases make the answers alike.
 type question struct {
@@ -54,34 +66,38 @@ func (t *trial) graphQL(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	postGraphile, err := t.servePostGraphile(ctx)
+	onView, onJSON, err := t.servePostGraphiles(ctx)
 	if err != nil {
 		return err
 	}
-	rows := []string{"requests/s\tViewfold\tPostGraphile\tratio"}
+	rows := []string{"requests/s\tViewfold\tPostGraphile, same table\tratio\tPostGraphile, items as jsonb\tratio"}
 	for _, q := range questions {
-		ours, theirs := target{address: viewfold}, target{address: postGraphile}
 		ids, err := selectAll(ctx, t, "postgres", q.ids, pgx.RowTo[string])
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
-			variables := map[string]any{"id": id}
-			ours.requests = append(ours.requests, request{q.viewfold, variables})
-			theirs.requests = append(theirs.requests, request{strings.Replace(q.postGraphile, "{ id ", "{ id: rowId ", 1), variables})
-		}
-		if err := sameAnswers(ctx, ours, theirs); err != nil {
+		theirs := strings.Replace(q.postGraphile, "{ id ", "{ id: rowId ", 1)
+		targets := []target{withIDs(viewfold, q.viewfold, ids), withIDs(onView, theirs, ids), withIDs(onJSON, strings.Replace(theirs, itemFields, "", 1), ids)}
+		if err := errors.Join(sameAnswers(ctx, targets[0], targets[1]), sameAnswers(ctx, targets[0], targets[2])); err != nil {
 			return fmt.Errorf("%s: %w", q.name, err)
 		}
-		rates, err := t.compare(ctx, connections, ours, theirs)
+		rates, err := t.compare(ctx, connections, targets...)
 		if err != nil {
 			return err
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f\t%.2fx", q.name, rates[0], rates[1], rates[0]/rates[1]))
+		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f\t%.2fx\t%.0f\t%.2fx", q.name, rates[0], rates[1], rates[0]/rates[1], rates[2], rates[0]/rates[2]))
 	}
-	fmt.Printf("Both gave the same answer to each request. %d connections.\n", connections)
+	fmt.Printf("All gave the same answer to each request. %d connections.\n", connections)
 	table(rows...)
 	return nil
+}
+
+func withIDs(address, query string, ids []string) target {
+	t := target{address: address}
+	for _, id := range ids {
+		t.requests = append(t.requests, request{query, map[string]any{"id": id}})
+	}
+	return t
 }
 
 func sameAnswers(ctx context.Context, ours, theirs target) error {
@@ -136,16 +152,23 @@ func installPostGraphile(ctx context.Context) error {
 	return nil
 }
 
-// servePostGraphile points it at the very table that the query API reads, with its key and indexes.
-func (t *trial) servePostGraphile(ctx context.Context) (string, error) {
+// servePostGraphiles starts one on the very table that the query API reads, and one on its copy.
+func (t *trial) servePostGraphiles(ctx context.Context) (onView, onJSON string, err error) {
 	schema, err := selectOne[string](ctx, t, "postgres", "SELECT schema_name FROM viewfold.versions")
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	// The table's key is a unique index, which PostGraphile must be told of.
-	if err := t.admin(ctx, "COMMENT ON TABLE "+schema+`.v_orders IS E'@name orders\n@primaryKey id'`); err != nil {
-		return "", err
+	if err := t.admin(ctx, append(asJSON, "COMMENT ON TABLE "+schema+`.v_orders IS E'@name orders\n@primaryKey id'`, "CHECKPOINT")...); err != nil {
+		return "", "", err
 	}
+	if onView, err = t.servePostGraphile(ctx, schema); err == nil {
+		onJSON, err = t.servePostGraphile(ctx, "public")
+	}
+	return onView, onJSON, err
+}
+
+func (t *trial) servePostGraphile(ctx context.Context, schema string) (string, error) {
 	return t.serve(ctx, func(host, port string) []string {
 		return []string{
 			"NODE_ENV=production", "GRAPHILE_ENV=production", "postgraphile/node_modules/.bin/postgraphile", "--preset", "postgraphile/presets/amber",

@@ -15,6 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// warmTurns do not count. Node.js takes thousands of requests to reach its full speed.
+const warmTurns = 2
+
 // request is a GraphQL request.
 type request struct {
 	Query     string         `json:"query"`
@@ -85,10 +88,10 @@ type target struct {
 	requests []request
 }
 
-// compare returns the median requests a second of each target. They take turns, after a turn to warm up.
+// compare returns the median requests a second of each target. They take turns.
 func (t *trial) compare(ctx context.Context, connections int, targets ...target) ([]float64, error) {
 	rates := make([][]float64, len(targets))
-	for range 1 + t.runs {
+	for range warmTurns + t.runs {
 		for i, target := range targets {
 			rate, err := target.load(ctx, connections, t.duration)
 			if err != nil {
@@ -99,7 +102,7 @@ func (t *trial) compare(ctx context.Context, connections int, targets ...target)
 	}
 	medians := make([]float64, len(targets))
 	for i := range rates {
-		medians[i] = median(rates[i][1:])
+		medians[i] = median(rates[i][warmTurns:])
 	}
 	return medians, nil
 }

@@ -104,7 +104,7 @@ func (t *trial) openShop(ctx context.Context) (traffic *shop.Traffic, definition
 	return traffic, definition, err
 }
 
-// admin runs statements that belong to no database.
+// admin runs statements in the database postgres.
 func (t *trial) admin(ctx context.Context, statements ...string) error {
 	for _, sql := range statements {
 		if _, err := selectAll(ctx, t, "postgres", sql, pgx.RowToMap); err != nil {
