@@ -12,7 +12,7 @@ NODE_PEERS = $(dir $(call files,*/package.json :!bench))
 NODE_MODULES = $(addsuffix node_modules,$(NODE_PEERS))
 INTEROP_TESTS = $(call tests-with,^//go:build.*interop)
 
-.PHONY: build demo test test-kafka test-interop lint lint-go lint-scripts bench dist clean help
+.PHONY: build demo test test-kafka test-interop lint lint-go lint-scripts lint-java bench bench-full dist clean help
 
 build: ## Build bin/projector and bin/query-api
 	go build -o bin/ ./cmd/...
@@ -45,8 +45,15 @@ lint-scripts: $(NODE_MODULES)
 	ruff format --no-cache --quiet --check .
 	for peer in $(NODE_PEERS); do npm --prefix $$peer run --silent --if-present lint || exit 1; done
 
+lint-java: ## Compile the benchmarks' JVM peers with warnings as errors (needs Java 17 and Maven)
+	bench/peers/build.sh streams >/dev/null
+	bench/peers/build.sh flink >/dev/null
+
 bench: ## Measure against the baselines; BENCH holds arguments, such as BENCH="live --size 100000"
 	go -C bench run . $(BENCH)
+
+bench-full: ## The same on Apache Kafka, with Kafka Streams and Flink too
+	testdata/kafka/with-kafka.sh go -C bench run . --peers hand-written,streams,flink $(BENCH)
 
 dist: ## Pack both programs for each platform into dist/
 	rm -rf dist

@@ -23,8 +23,8 @@ const (
 // asJSON copies the view into the form that spares PostGraphile the most work: items that are JSON already.
 var asJSON = []string{
 	`CREATE TABLE orders AS SELECT id, status, placed_at, refunded, customer_id, customer_name, total,
-		(SELECT jsonb_agg(jsonb_build_object('sku', sku, 'productName', product_name, 'quantity', quantity, 'unitPrice', unit_price::text))
-		 FROM unnest(items)) AS items
+		(SELECT jsonb_agg(jsonb_build_object('sku', i -> 'sku', 'productName', i -> 'product_name', 'quantity', i -> 'quantity', 'unitPrice', i ->> 'unit_price'))
+		 FROM jsonb_array_elements(items) i) AS items
 	FROM shop.orders`,
 	`ALTER TABLE orders ADD PRIMARY KEY (id)`, `CREATE INDEX ON orders (customer_id, id)`, `CREATE INDEX ON orders (placed_at, id)`,
 	`VACUUM ANALYZE orders`,
