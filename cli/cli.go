@@ -25,6 +25,9 @@ func Main(projections ...*views.Projection) {
 func commands(own definitions) []*cli.Command {
 	return []*cli.Command{
 		devCommand(own),
+		initCommand(),
+		checkCommand(own),
+		explainCommand(own),
 		runCommand(own),
 		rebuildCommand(own),
 		rollbackCommand(own),

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/urfave/cli/v3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/viewfold/viewfold/cli/internal/monitor"
-	"github.com/viewfold/viewfold/internal/kafka"
 	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views/versions"
 )
@@ -36,10 +34,6 @@ func runCommand(own definitions) *cli.Command {
 			}
 			options := versions.RunOptions{UntilCaughtUp: cmd.Bool("until-caught-up"), AcceptLostHistory: cmd.Bool(acceptLostHistory)}
 			return monitored(ctx, cmd.String("listen"), env, func(ctx context.Context) error {
-				// Waiting mends an outage, but not a wrong password.
-				if err := env.Kafka.Check(ctx); errors.Is(err, kafka.ErrHandshake) {
-					return err
-				}
 				return versions.Run(ctx, env, projections, options)
 			})
 		}),

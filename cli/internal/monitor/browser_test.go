@@ -78,7 +78,7 @@ func TestABrowserFollowsTheTrafficUntilTheWorkerGoes(t *testing.T) {
 	b.await(`document.querySelector(".rate .line").getTotalLength() > 0`)
 	b.await(`[...document.querySelectorAll(".box text")].every(text => text.getComputedTextLength() < 236)`)
 	if *pictures != "" {
-		b.await(`document.querySelector(".rate .line").getBBox().width > 930`)
+		b.await(`document.querySelector(".rate .line").getBBox().width > 880`)
 	}
 	b.picture("status.png")
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/viewfold/viewfold/projector"
-	"github.com/viewfold/viewfold/views"
+	"github.com/viewfold/viewfold/views/versions"
 )
 
 // Sizes in the diagram's own units. page.html draws the boxes to match.
@@ -15,7 +15,6 @@ const (
 	boxWidth, boxHeight = 250, 46
 	columnStep, rowStep = 395, 56
 	headingHeight       = 24
-	longestName         = 28
 )
 
 // A diagram shows the way from topics to tables to views.
@@ -54,7 +53,7 @@ func newDiagram(c consumer) *diagram {
 	}
 	for _, v := range c.Definition.Views {
 		view := &box{Class: "view", Name: v.Name, Note: "type " + v.Type}
-		for _, name := range tablesOf(v.From, v.Join, v.Fields) {
+		for _, name := range versions.TablesOf(v) {
 			i := slices.IndexFunc(tables, func(b *box) bool { return strings.EqualFold(b.Name, name) })
 			if i >= 0 && !slices.Contains(view.sources, tables[i]) {
 				view.sources = append(view.sources, tables[i])
@@ -85,20 +84,6 @@ func topicBox(c consumer, name string) *box {
 	return b
 }
 
-// tablesOf lists the tables that a query reads, its root first.
-func tablesOf(from string, joins []views.Join, fields []views.Field) []string {
-	names := []string{from}
-	for _, j := range joins {
-		names = append(names, j.Table)
-	}
-	for _, f := range fields {
-		if f.From != "" {
-			names = append(names, tablesOf(f.From, f.Join, f.Fields)...)
-		}
-	}
-	return names
-}
-
 // place spreads a column over the height, in the order of each box's first source, so that few edges cross.
 func (d *diagram) place(column int, boxes []*box) {
 	if column > 0 {
@@ -121,10 +106,10 @@ func (d *diagram) place(column int, boxes []*box) {
 }
 
 // Fit cuts the middle out of a text that is too long for the box. Names of topics differ at both ends.
-func (*box) Fit(text string) string {
+func (*box) Fit(longest int, text string) string {
 	letters := []rune(text)
-	if len(letters) <= longestName {
+	if len(letters) <= longest {
 		return text
 	}
-	return string(letters[:longestName/2-1]) + "…" + string(letters[len(letters)-longestName/2:])
+	return string(letters[:longest/2-1]) + "…" + string(letters[len(letters)-longest/2:])
 }
