@@ -65,7 +65,8 @@ type Column struct {
 	Description string `json:"description,omitempty"`
 	// Type is a PostgreSQL type.
 	Type string `json:"type" yaml:"short"`
-	// From defaults to the field of the column's name.
+	// From defaults to the field of the column's name. Handlers give their own values, but "$index"
+	// on a key column still says that it numbers the few rows of one parent, which are read together.
 	From Source `json:"from,omitempty"`
 	// Default is made by [Const].
 	Default Source `json:"default,omitempty" yaml:"constant"`

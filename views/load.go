@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,10 +36,10 @@ func Load(path string) ([]*Projection, error) {
 			return nil, err
 		}
 		for _, p := range projections {
-			if other, twice := defined[p.Name]; twice {
+			if other, twice := defined[strings.ToLower(p.Name)]; twice {
 				return nil, p.Mistakef("projection", "%s is also defined in %s", p.Name, other)
 			}
-			defined[p.Name] = file
+			defined[strings.ToLower(p.Name)] = file
 		}
 		all = append(all, projections...)
 	}
@@ -86,7 +87,7 @@ func Parse(file string, data []byte) ([]*Projection, error) {
 		case errors.Is(err, io.EOF):
 			return projections, nil
 		case err != nil:
-			return nil, syntaxMistake(file, err)
+			return nil, syntaxMistake(file, data, err)
 		case isNull(document.Content[0]):
 			continue
 		}
@@ -103,7 +104,7 @@ func Parse(file string, data []byte) ([]*Projection, error) {
 
 var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-func syntaxMistake(file string, err error) error {
+func syntaxMistake(file string, data []byte, err error) error {
 	m := &Mistake{File: file, Message: syntaxError.ReplaceAllString(err.Error(), "")}
 	if found := syntaxError.FindStringSubmatch(err.Error()); found != nil {
 		m.Line, _ = strconv.Atoi(found[1]) // zero where YAML gives no line
@@ -114,6 +115,12 @@ func syntaxMistake(file string, err error) error {
 		m.Message += `; inside {} or [], quote this value if it holds brackets or commas: "text[]"`
 	case strings.Contains(m.Message, "expected key"), strings.Contains(m.Message, "mapping values"):
 		m.Message += `; check the indentation from here on, and quote a value that starts with a quote or holds ": "`
+	case strings.Contains(m.Message, "tab character"):
+		// YAML gives the line on which the value before the tab starts.
+		lines := strings.Split(string(data), "\n")
+		indented := func(line string) bool { return strings.HasPrefix(strings.TrimLeft(line, " "), "\t") }
+		m.Line += 1 + slices.IndexFunc(lines[min(m.Line, len(lines)):], indented)
+		m.Message += "; indent with spaces"
 	case strings.Contains(m.Message, "cannot start any token"):
 		m.Message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	case strings.Contains(m.Message, "UTF-8"):

@@ -38,7 +38,8 @@ func (p *Projection) Validate() error {
 	v.refuse(len(p.Tables) == 0, "tables", "a projection needs at least one table")
 	v.refuse(len(p.Views) == 0, "views", "a projection needs at least one view")
 	each(v, "tables", p.Tables, longestRelation, func(t Table) string { return t.Name }, v.table)
-	for _, topic := range p.Topics {
+	for i, topic := range p.Topics {
+		v.refuse(slices.IndexFunc(p.Topics, func(t Topic) bool { return t.Name == topic.Name }) < i, "topics", "%s is listed twice", topic.Name)
 		v.topic("topics/"+topic.Name, topic)
 	}
 	each(v, "views", p.Views, longestRelation, func(view View) string { return view.Name }, v.view)

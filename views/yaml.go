@@ -2,6 +2,7 @@ package views
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,7 +16,7 @@ import (
 
 // mostNodes bounds what aliases may expand to, and deepestPath how far they may nest.
 const (
-	mostNodes   = 200_000
+	mostNodes   = 1_000_000
 	deepestPath = 40
 )
 
@@ -67,8 +68,8 @@ func keysOf(t reflect.Type) map[string][]reflect.StructField {
 
 func (r *reader) read(n *yaml.Node, v reflect.Value, at string, tag reflect.StructTag) error {
 	n = resolve(n)
-	if r.nodes++; r.nodes > mostNodes || strings.Count(at, "/") > deepestPath {
-		return r.p.Mistakef(at, "the definition is too large or nested too deeply (the limits are %d values and %d levels)", mostNodes, deepestPath)
+	if err := r.count(at, 1+len(n.Content)); err != nil {
+		return err
 	}
 	if err := r.checkSplit(n, at); err != nil {
 		return err
@@ -103,6 +104,14 @@ func (r *reader) read(n *yaml.Node, v reflect.Value, at string, tag reflect.Stru
 	return nil
 }
 
+// count bounds the work of reading, which aliases can make far larger than the file.
+func (r *reader) count(at string, nodes int) error {
+	if r.nodes += nodes; r.nodes > mostNodes || strings.Count(at, "/") > deepestPath {
+		return r.p.Mistakef(at, "the definition is too large or nested too deeply (the limit is %d levels)", deepestPath)
+	}
+	return nil
+}
+
 // checkSplit catches an expression that YAML has cut at a comma.
 func (r *reader) checkSplit(n *yaml.Node, at string) error {
 	for _, item := range n.Content {
@@ -119,13 +128,18 @@ func (r *reader) entries(n *yaml.Node, at string, visit func(key string, value *
 	seen := map[string]bool{}
 	for queue := []*yaml.Node{n}; len(queue) > 0; queue = queue[1:] {
 		mapping := resolve(queue[0])
-		if r.nodes++; mapping.Kind != yaml.MappingNode || r.nodes > mostNodes {
+		if mapping.Kind != yaml.MappingNode {
 			return r.p.Mistakef(at, "expected `name: value` pairs")
 		}
+		if err := r.count(at, len(queue)+len(mapping.Content)/2); err != nil {
+			return err
+		}
 		for pair := range slices.Chunk(mapping.Content, 2) {
-			key, value := pair[0].Value, resolve(pair[1])
+			key, value := resolve(pair[0]).Value, resolve(pair[1])
 			inner := strings.TrimPrefix(at+"/"+key, "/")
 			switch {
+			case key == "":
+				return r.p.Mistakef(at, "a key on line %d is empty, or is not a name", pair[0].Line)
 			case key == "<<" && value.Kind == yaml.SequenceNode:
 				queue = append(queue, value.Content...)
 			case key == "<<":
@@ -204,7 +218,7 @@ func (r *reader) list(n *yaml.Node, v reflect.Value, at string) error {
 	return nil
 }
 
-func (r *reader) source(n *yaml.Node, v reflect.Value, at string, constant bool) error {
+func (r *reader) source(n *yaml.Node, v reflect.Value, at string, constant bool) (err error) {
 	if n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Value == "const" {
 		n, constant = resolve(n.Content[1]), true
 	}
@@ -216,11 +230,40 @@ func (r *reader) source(n *yaml.Node, v reflect.Value, at string, constant bool)
 		v.SetString(n.Value)
 		return nil
 	case n.Kind != yaml.ScalarNode || isNull(n):
-		value = nil
-		if err := n.Decode(&value); err != nil {
-			return r.p.Mistakef(at, "%v", err)
+		if value, err = r.constant(n, at); err != nil {
+			return err
 		}
 	}
 	v.SetString(string(Const(value)))
 	return nil
+}
+
+// constant reads a value for JSON. Numbers keep their digits and dates their text, which the YAML
+// library's own decoding would lose.
+func (r *reader) constant(n *yaml.Node, at string) (value any, err error) {
+	n = resolve(n)
+	if err := r.count(at, 1); err != nil {
+		return nil, err
+	}
+	switch tag := n.ShortTag(); {
+	case n.Kind == yaml.MappingNode:
+		object := map[string]any{}
+		return object, r.entries(n, at, func(key string, item *yaml.Node, at string) (err error) {
+			object[key], err = r.constant(item, at)
+			return err
+		})
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i := 0; i < len(list) && err == nil; i++ {
+			list[i], err = r.constant(n.Content[i], at+"/"+strconv.Itoa(i))
+		}
+		return list, err
+	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(n.Value)):
+		return json.RawMessage(n.Value), nil
+	case tag == "!!null", tag == "!!bool", tag == "!!int":
+		if n.Decode(&value) == nil {
+			return value, nil
+		}
+	}
+	return n.Value, nil
 }

@@ -67,17 +67,22 @@ func (c *compiler) actions() {
 		for n := range c.Key {
 			c.shape(c.Key[:n+1]).deletes = true
 		}
-		c.Parent = nil
+		// Code has no paths to look at, but the key's columns may say where they come from.
+		c.noteParent(c.keyFields(c.at, c.shapes[0], nil))
 	}
 	c.checkOrder(all)
-	// One probe finds all rows of a parent, which is cheaper than one for each of them.
-	if n := len(c.Parent); n > 0 && slices.Equal(c.Parent, c.Key[:n]) {
-		for _, a := range all {
-			if a.verb == write {
-				a.lookup = c.shape(c.Parent)
-			}
-		}
+	for _, a := range all {
+		a.lookup = c.lookupFor(a)
 	}
+}
+
+// lookupFor picks the shape by which an action's stored rows are read. One probe finds all rows of
+// a parent, which is cheaper than one for each of them.
+func (t *Table) lookupFor(a *action) *shape {
+	if n := len(t.Parent); a.verb == write && n > 0 && slices.Equal(t.Parent, t.Key[:n]) {
+		return t.shape(t.Parent)
+	}
+	return a.shape
 }
 
 func (c *compiler) wholeRows() {

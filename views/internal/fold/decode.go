@@ -98,13 +98,10 @@ func (d *decoder) decode(ctx context.Context, e *projector.Event) error {
 	if err != nil {
 		return err
 	}
-	if result.Replaced > 0 {
-		d.noteReplaced(ctx, r, e, result.Replaced)
-	}
 	if len(result.Matches) == 0 {
 		r.passedOver.Inc()
 	}
-	d.rows.ops = d.rows.ops[:0]
+	d.rows.ops, d.rows.tuple.Replaced = d.rows.ops[:0], 0
 	for _, match := range result.Matches {
 		switch a := r.actions[match.Route]; a.verb {
 		case handle:
@@ -118,6 +115,9 @@ func (d *decoder) decode(ctx context.Context, e *projector.Event) error {
 		if err != nil {
 			return err
 		}
+	}
+	if n := result.Replaced + d.rows.tuple.Replaced; n > 0 {
+		d.noteReplaced(ctx, r, e, n)
 	}
 	list := &take(&d.lists, 1)[0]
 	*list, e.Data = take(&d.ops, len(d.rows.ops)), list

@@ -2,10 +2,12 @@ package fold
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/internal/extract"
 	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views"
 	"github.com/viewfold/viewfold/views/internal/bits"
@@ -15,8 +17,7 @@ import (
 type handlerRows struct {
 	ops     []op
 	actions map[rowForm]*action
-	scratch []byte
-	tuple   []byte
+	tuple   cell.Buffer
 	slab    []byte
 
 	// The rest describes the call in progress.
@@ -65,6 +66,9 @@ func (h *handlerRows) encode(form rowForm, row views.Row) (err error) {
 		if err != nil {
 			return err
 		}
+		if form.columns.Has(i) {
+			return fmt.Errorf("the row gives column %s twice", t.Columns[i].Name)
+		}
 		form.columns.Add(i)
 		values[i] = value
 	}
@@ -75,42 +79,55 @@ func (h *handlerRows) encode(form rowForm, row views.Row) (err error) {
 		}
 		h.actions[form] = a
 	}
-	h.tuple = h.tuple[:0]
-	put := func(i int, key bool) {
-		if err == nil {
-			err = h.put(&t.Columns[i], values[i], key)
+	h.tuple.B = h.tuple.B[:0]
+	for n, i := range a.shape.columns {
+		if err := h.putKey(&t.Columns[i], values[i], n); err != nil {
+			return fmt.Errorf("the key column %s: %w", t.Columns[i].Name, err)
 		}
 	}
-	for _, i := range a.shape.columns {
-		put(i, true)
+	put := func(i int) {
+		if err != nil {
+			return
+		}
+		if _, err = h.put(&t.Columns[i], values[i]); err != nil {
+			err = fmt.Errorf("column %s: %w", t.Columns[i].Name, err)
+		}
 	}
 	if t.version >= 0 {
-		put(t.version, false)
+		put(t.version)
 	}
 	for _, to := range a.assign {
-		put(to.column, false)
+		put(to.column)
 	}
-	tuple := take(&h.slab, len(h.tuple))
-	copy(tuple, h.tuple)
-	h.ops = append(h.ops, op{a, tuple})
+	h.ops = append(h.ops, op{a, append(take(&h.slab, len(h.tuple.B))[:0], h.tuple.B...)})
 	return err
 }
 
-func (h *handlerRows) put(column *Column, value any, key bool) error {
-	if text, ok := value.(string); ok && key && slices.Contains([]byte(text), 0) {
-		return fmt.Errorf("the key column %s holds U+0000, which PostgreSQL cannot store", column.Name)
+func (h *handlerRows) put(column *Column, value any) (null bool, err error) {
+	before := len(h.tuple.B)
+	start := h.tuple.Open()
+	if null, err = h.tuple.Go(column.Type, value); null {
+		h.tuple.B = cell.Append(h.tuple.B[:before], nil)
+	} else if err == nil {
+		h.tuple.Close(start)
 	}
-	if h.scratch == nil {
-		h.scratch = make([]byte, 0, 512)
-	}
-	c, err := column.Type.FromGo(h.scratch, value)
-	switch {
+	return null, err
+}
+
+// putKey adds the nth cell of a key, under the rules for one that comes from a path.
+func (h *handlerRows) putKey(column *Column, value any, n int) error {
+	replaced := h.tuple.Replaced
+	null, err := h.put(column, value)
+	switch size := len(h.tuple.B) - 4*(n+1); {
 	case err != nil:
-		return fmt.Errorf("column %s: %w", column.Name, err)
-	case c == nil && key:
-		return fmt.Errorf("the key column %s is NULL", column.Name)
+		return err
+	case null:
+		return errors.New("it is NULL")
+	case h.tuple.Replaced > replaced:
+		return errors.New("it holds U+0000, which PostgreSQL cannot store")
+	case size > extract.MaxKeySize:
+		return fmt.Errorf("the key takes %d bytes, and the limit is %d", size, extract.MaxKeySize)
 	}
-	h.tuple = cell.Append(h.tuple, c)
 	return nil
 }
 
@@ -126,7 +143,7 @@ func (f rowForm) action() (*action, error) {
 		return nil, fmt.Errorf("table %s has a version, so Add would depend on the order of arrival", t.Name)
 	}
 	a := &action{table: t, verb: f.verb, shape: t.shape(t.Key[:given])}
-	a.lookup = a.shape
+	a.lookup = t.lookupFor(a)
 	for i, column := range t.Columns {
 		switch {
 		case !f.columns.Has(i) || i == t.version || slices.Contains(a.shape.columns, i):

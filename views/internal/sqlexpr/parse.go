@@ -175,16 +175,6 @@ func (p *parser) clause(depth int, start ...string) []Node {
 	return nodes
 }
 
-// Walk calls visit for each node, outer ones first.
-func Walk(nodes []Node, visit func(Node)) {
-	for _, n := range nodes {
-		visit(n)
-		for _, inner := range [][]Node{n.Inner, n.Within, n.Filter} {
-			Walk(inner, visit)
-		}
-	}
-}
-
 // CutDirection splits an ordering into its expression and what follows it, such as " DESC NULLS LAST".
 func CutDirection(nodes []Node) (expression []Node, direction string) {
 	for len(nodes) > 1 && slices.ContainsFunc([]string{"asc", "desc", "nulls", "first", "last"}, nodes[len(nodes)-1].Is) && !nodes[len(nodes)-2].Is(".") {

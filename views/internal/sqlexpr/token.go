@@ -77,6 +77,10 @@ next:
 		}
 		for _, p := range patterns {
 			if found := p.FindString(sql); found != "" {
+				// A pattern falls back on a shorter match where PostgreSQL would read on.
+				if strings.HasPrefix(sql[len(found):], "'") && (p.kind == text || strings.EqualFold(found, "e")) {
+					return nil, fmt.Errorf("the quote in %.20s is not closed", sql)
+				}
 				tokens, sql = append(tokens, token{p.kind, found, skipped > 0}), sql[len(found):]
 				continue next
 			}

@@ -176,6 +176,7 @@ func (c *compiler) fields(s scope, defs []views.Field) {
 		f := &field{def: def}
 		if def.From == "" {
 			f.expr = c.expression(s, def.Value)
+			c.refuse(f.object != nil, s.at, "%s holds objects, which only a child query of their own can show", def.Value)
 		} else {
 			f.expr = c.child(s, def)
 		}

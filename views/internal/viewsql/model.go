@@ -161,7 +161,9 @@ func (e *expr) append(other expr) {
 
 func columnOf(s *source, i int) expr {
 	ref, typ := s.ref(i), s.columns[i].typ
-	return expr{sql: [3]string{ref, ref, typ.null()}, reads: reads{s: bits.Of(i)}, typ: typ, source: s, column: i}
+	// The name tells columns apart, as DISTINCT with ORDER BY in an aggregate needs.
+	null := "(CASE WHEN " + sqltext.Literal(ref) + " = '' THEN " + typ.null() + " END)"
+	return expr{sql: [3]string{ref, ref, null}, reads: reads{s: bits.Of(i)}, typ: typ, source: s, column: i}
 }
 
 // reads holds the sources on whose rows a value depends, with the columns that it uses.

@@ -1,0 +1,136 @@
+-- Tables
+CREATE TABLE "shop"."t_customers" ("id" bigint, "name" text, "tier" text, CONSTRAINT "kt_customers" PRIMARY KEY ("id")) WITH (fillfactor = 85);
+CREATE TABLE "shop"."t_order_items" ("line" integer, "order_id" bigint, "quantity" integer, "sku" text, "unit_price" numeric, CONSTRAINT "kt_order_items" PRIMARY KEY ("order_id", "line")) WITH (fillfactor = 85);
+CREATE TABLE "shop"."t_orders" ("customer_id" bigint, "id" bigint, "placed_at" timestamptz, "refunded" numeric, "status" text, CONSTRAINT "kt_orders" PRIMARY KEY ("id")) WITH (fillfactor = 85);
+CREATE TABLE "shop"."t_products" ("name" text, "sku" text, CONSTRAINT "kt_products" PRIMARY KEY ("sku")) WITH (fillfactor = 85);
+
+-- Views
+CREATE TYPE "shop"."o_orders_6e86623886" AS ("sku" text, "product_name" text, "quantity" integer, "unit_price" numeric);
+CREATE TABLE "shop"."v_orders" ("id" bigint, "status" text, "placed_at" timestamptz, "refunded" numeric, "customer_id" bigint, "customer_name" text, "total" numeric, "items" "shop"."o_orders_6e86623886"[]) WITH (fillfactor = 80);
+ALTER TABLE "shop"."v_orders" ALTER "id" SET NOT NULL;
+CREATE TABLE "shop"."s_customers_85bdc842eb" (g0 bigint, n bigint NOT NULL) WITH (fillfactor = 70);
+ALTER TABLE "shop"."s_customers_85bdc842eb" REPLICA IDENTITY FULL;
+CREATE UNIQUE INDEX "ks_customers_85bdc842eb" ON "shop"."s_customers_85bdc842eb" (g0);
+CREATE TABLE "shop"."v_customers" ("id" bigint, "name" text, "tier" text, "order_count" bigint) WITH (fillfactor = 80);
+ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
+
+-- Indexes
+CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku");
+CREATE INDEX IF NOT EXISTS "i_orders_4d68bb53ab" ON "shop"."t_orders" ("customer_id");
+CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
+CREATE UNIQUE INDEX IF NOT EXISTS "kv_customers" ON "shop"."v_customers" ("id");
+CREATE INDEX IF NOT EXISTS "x_orders_440d7e168c" ON "shop"."v_orders" ("customer_id", "id");
+CREATE INDEX IF NOT EXISTS "x_orders_5af11ecda8" ON "shop"."v_orders" ("placed_at", "id");
+
+-- customers: its meaning
+SELECT "customers"."id" AS "id", "customers"."name" AS "name", "customers"."tier" AS "tier", (SELECT (((count(*))::bigint)::bigint)
+    FROM "shop"."t_orders" "orders@1"
+    WHERE "orders@1"."customer_id" = "customers"."id") AS "order_count"
+    FROM "shop"."t_customers" "customers";
+
+-- customers: in bulk
+INSERT INTO "shop"."s_customers_85bdc842eb" AS _s SELECT g0, sum(_sign)
+    FROM (SELECT 1 AS _sign, "orders@1"."customer_id" AS "g0", true AS "a0"
+    FROM "shop"."t_orders" "orders@1") _rows
+    WHERE num_nulls(g0) = 0
+    GROUP BY g0;
+INSERT INTO "shop"."v_customers" SELECT "customers"."id" AS "id", "customers"."name" AS "name", "customers"."tier" AS "tier", (SELECT (((coalesce("_summary@1".n, 0))::bigint)::bigint)
+    FROM (SELECT) _one
+    LEFT JOIN "shop"."s_customers_85bdc842eb" "_summary@1" ON "_summary@1"."g0" = "customers"."id") AS "order_count"
+    FROM "shop"."t_customers" "customers";
+
+-- customers: new, changed and deleted rows
+INSERT INTO "shop"."v_customers" AS _v SELECT _new.*
+    FROM unnest($1) _k (k0),
+    LATERAL (SELECT "customers"."id" AS "id", "customers"."name" AS "name", "customers"."tier" AS "tier", (SELECT (((coalesce("_summary@1".n, 0))::bigint)::bigint)
+    FROM (SELECT) _one
+    LEFT JOIN "shop"."s_customers_85bdc842eb" "_summary@1" ON "_summary@1"."g0" = "customers"."id") AS "order_count"
+    FROM "shop"."t_customers" "customers"
+    WHERE "customers"."id" = _k.k0 OFFSET 0) _new;
+UPDATE "shop"."v_customers" _v SET "name" = _new."name"
+    FROM unnest($1) _k (k0),
+    LATERAL (SELECT "customers"."name" AS "name"
+    FROM "shop"."t_customers" "customers"
+    WHERE "customers"."id" = _k.k0 OFFSET 0) _new,
+    LATERAL (SELECT ctid AS _place
+    FROM "shop"."v_customers" _old
+    WHERE _old."id" = _k.k0 OFFSET 0) _old
+    WHERE _v.ctid = _old._place AND record_image_ne(ROW(_v."name"), ROW(_new."name"));
+DELETE
+    FROM "shop"."v_customers" _v USING unnest($1) _k (k0),
+    LATERAL (SELECT ctid AS _place
+    FROM "shop"."v_customers" _old
+    WHERE _old."id" = _k.k0 OFFSET 0) _old
+    WHERE _v.ctid = _old._place;
+
+-- orders: its meaning
+SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", (SELECT ((coalesce((sum("order_items@1"."quantity" * "order_items@1"."unit_price"))::numeric, 0))::numeric)
+    FROM "shop"."t_order_items" "order_items@1"
+    WHERE "order_items@1"."order_id" = "orders"."id") AS "total",
+    ARRAY(SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886"
+    FROM "shop"."t_order_items" "order_items@1"
+    LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
+    WHERE "order_items@1"."order_id" = "orders"."id"
+    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id";
+
+-- orders: in bulk
+INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", (SELECT ((coalesce((sum("order_items@1"."quantity" * "order_items@1"."unit_price"))::numeric, 0))::numeric)
+    FROM "shop"."t_order_items" "order_items@1"
+    WHERE "order_items@1"."order_id" = "orders"."id") AS "total",
+    ARRAY(SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886"
+    FROM "shop"."t_order_items" "order_items@1"
+    LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
+    WHERE "order_items@1"."order_id" = "orders"."id"
+    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id";
+
+-- orders: the rows that show a change to products
+SELECT DISTINCT _root.*
+    FROM unnest($1) _changed (c0),
+    LATERAL (SELECT "orders"."id"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
+    JOIN "shop"."t_order_items" "order_items@1" ON "order_items@1"."order_id" = "orders"."id"
+    WHERE ("order_items@1"."sku") = (_changed.c0) OFFSET 0) _root;
+
+-- orders: the rows that show a change to customers
+SELECT DISTINCT _root.*
+    FROM unnest($1) _changed (c0),
+    LATERAL (SELECT "orders"."id"
+    FROM "shop"."t_orders" "orders"
+    WHERE ("orders"."customer_id") = (_changed.c0) OFFSET 0) _root;
+
+-- orders: new, changed and deleted rows
+INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
+    FROM unnest($1) _k (k0),
+    LATERAL (SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", (SELECT ((coalesce((sum("order_items@1"."quantity" * "order_items@1"."unit_price"))::numeric, 0))::numeric)
+    FROM "shop"."t_order_items" "order_items@1"
+    WHERE "order_items@1"."order_id" = "orders"."id") AS "total",
+    ARRAY(SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886"
+    FROM "shop"."t_order_items" "order_items@1"
+    LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
+    WHERE "order_items@1"."order_id" = "orders"."id"
+    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
+    WHERE "orders"."id" = _k.k0 OFFSET 0) _new;
+UPDATE "shop"."v_orders" _v SET "status" = _new."status"
+    FROM unnest($1) _k (k0),
+    LATERAL (SELECT "orders"."status" AS "status"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
+    WHERE "orders"."id" = _k.k0 OFFSET 0) _new,
+    LATERAL (SELECT ctid AS _place
+    FROM "shop"."v_orders" _old
+    WHERE _old."id" = _k.k0 OFFSET 0) _old
+    WHERE _v.ctid = _old._place AND record_image_ne(ROW(_v."status"), ROW(_new."status"));
+DELETE
+    FROM "shop"."v_orders" _v USING unnest($1) _k (k0),
+    LATERAL (SELECT ctid AS _place
+    FROM "shop"."v_orders" _old
+    WHERE _old."id" = _k.k0 OFFSET 0) _old
+    WHERE _v.ctid = _old._place;
+
