@@ -30,7 +30,7 @@ test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (n
 	go test -tags interop -run "^($$(grep -hoE '^func Test\w+' $(INTEROP_TESTS) </dev/null | cut -c 6- | paste -sd '|' -))\$$" \
 		$(call packages,$(INTEROP_TESTS))
 
-lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff and Node.js)
+lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff, mypy and Node.js)
 
 lint-go:
 	@unformatted=$$(gofmt -l $(call files,*.go)); [ -z "$$unformatted" ] || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
@@ -43,6 +43,7 @@ lint-scripts: $(NODE_MODULES)
 	shellcheck .ci/run $(call files,*.sh)
 	ruff check --no-cache --quiet .
 	ruff format --no-cache --quiet --check .
+	mypy --check-untyped-defs --ignore-missing-imports --cache-dir .cache/mypy $(call files,*.py)
 	for peer in $(NODE_PEERS); do npm --prefix $$peer run --silent --if-present lint || exit 1; done
 
 lint-java: ## Compile the benchmarks' JVM peers with warnings as errors (needs Java 17 and Maven)

@@ -38,6 +38,7 @@ func PgBouncer(t testing.TB, databaseURL string) string {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
 		program = "/usr/sbin/pgbouncer" // Debian's place, which only root has on the PATH.
+		require.FileExists(t, program, "this test needs PgBouncer: `apt-get install pgbouncer` or `brew install pgbouncer`")
 	}
 	address, err := url.Parse(databaseURL)
 	require.NoError(t, err)
