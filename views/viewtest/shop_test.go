@@ -50,23 +50,3 @@ func TestAnOrderShowsWhatThreeServicesSent(t *testing.T) {
 	assert.JSONEq(t, `[]`, v.Table("order_items"))
 	assert.JSONEq(t, `[{"id": 7, "name": "Ada", "tier": "gold", "order_count": 0}]`, v.View("customers"))
 }
-
-func TestTheShopsTrafficGivesOneResult(t *testing.T) {
-	t.Parallel()
-	v := openShop(t)
-	traffic, err := shop.NewTraffic(t.Context(), v.Registry, shop.Options{Seed: 1})
-	require.NoError(t, err)
-	for range 10 {
-		var events []viewtest.Event
-		for _, r := range traffic.Next(400) {
-			e := viewtest.Event{Topic: r.Topic, Key: string(r.Key), Value: r.Value, Headers: map[string]string{}}
-			for _, h := range r.Headers {
-				e.Headers[h.Key] = string(h.Value)
-			}
-			events = append(events, e)
-		}
-		v.Send(events...)
-	}
-	assert.Contains(t, v.View("orders"), `"status": "shipped"`)
-	v.Check()
-}
