@@ -10,6 +10,7 @@ import (
 
 	"github.com/viewfold/viewfold/views"
 	"github.com/viewfold/viewfold/views/internal/engine"
+	"github.com/viewfold/viewfold/views/internal/fold"
 )
 
 const sound = `projection: library
@@ -150,4 +151,23 @@ func TestAMistakeInAGoValueGivesItsPath(t *testing.T) {
 	built.Tables[0].Handlers = []views.Handler{{Event: "Shelved"}}
 	assert.EqualError(t, built.Validate(),
 		"projection library: tables.shelves: a projection with Go handlers needs a Revision, to be changed when their code does")
+}
+
+func TestAListedEventMustBeInOneOfItsTablesTopics(t *testing.T) {
+	t.Parallel()
+	registry := newEnv(t).Registry
+	for topic, name := range map[string]string{"a": "Opened", "b": "Closed"} {
+		_, err := registry.Register(t.Context(), topic+"-value", record(name, "id", "int", "at", "int"))
+		require.NoError(t, err)
+	}
+	f, err := fold.Compile(parse(t, `
+projection: p
+tables:
+  t: {topic: [a, b], key: id, version: at, columns: {id: integer, at: integer}, events: {Opened: {}, Closed: {}, Opend: {}}}
+views: {ts: {type: T, from: t, fields: {id: id}}}`), "unused")
+	require.NoError(t, err)
+	problems, err := f.Check(t.Context(), registry, "a")
+	require.NoError(t, err)
+	require.Len(t, problems, 1)
+	assert.Contains(t, problems[0].Message, `"Opend"; did you mean "Opened"?`)
 }
