@@ -178,7 +178,7 @@ func TestASubscriptionEndsWithItsToken(t *testing.T) {
 	t.Parallel()
 	_, c := serveFewBooks(t, withTokens)
 	// Tokens are good for five seconds past their time.
-	c = c.as(row{"tenant": "acme", "exp": time.Now().Add(-2 * time.Second).Unix()})
+	c = c.as(row{"tenant": "acme", "exp": time.Now().Unix()})
 	socket, events := overWebSocket(c, "subscription"+firstBook), overSSE(c, "subscription"+firstBook)
 	socket.expect(`{"book":{"title":"Red Tea"}}`)
 	events.expect(`{"book":{"title":"Red Tea"}}`)

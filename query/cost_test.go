@@ -81,3 +81,12 @@ func TestPageTenThousandCostsAboutWhatPageOneDoes(t *testing.T) {
 	}
 	assert.Less(t, db.blocks(p, `{ loans(search: "lost") { totalCount nodes { id } } }`), 4*size, "search uses its index")
 }
+
+func TestASortReadsLongValuesOnlyForThePage(t *testing.T) {
+	t.Parallel()
+	p := alone(view("notes", "Note", "id", fields("id integer!, rank integer, body text")))
+	db := newDatabase(t).deploy(nil, p)
+	db.exec(`ALTER TABLE v1.notes ALTER body SET STORAGE EXTERNAL;
+		INSERT INTO v1.notes SELECT n, hashint4(n), repeat('x', 10000) FROM generate_series(1, 1000) n; ANALYZE`)
+	assert.Less(t, db.blocks(p, `{ notes(orderBy: {rank: ASC}, first: 2) { nodes { body } } }`), 100)
+}

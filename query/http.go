@@ -33,6 +33,7 @@ var (
 
 	contentTypes = map[string][]string{plainJSON: {plainJSON + "; charset=utf-8"}, graphQLJSON: {graphQLJSON + "; charset=utf-8"}}
 	noStore      = []string{"no-store"}
+	noSniff      = []string{"nosniff"}
 )
 
 // graphQL follows the GraphQL over HTTP specification.
@@ -145,12 +146,14 @@ func encode(value any) []byte {
 func send(w http.ResponseWriter, r *http.Request, status int, body []byte) {
 	if len(body) < gzhttp.DefaultMinSize || r.Header["Accept-Encoding"] == nil {
 		w.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
-		w.WriteHeader(status)
-		_, _ = w.Write(body)
+		write(w, status, body)
 		return
 	}
-	gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(status)
-		_, _ = w.Write(body)
-	})).ServeHTTP(w, r)
+	gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { write(w, status, body) })).ServeHTTP(w, r)
+}
+
+func write(w http.ResponseWriter, status int, body []byte) {
+	w.Header()["X-Content-Type-Options"] = noSniff
+	w.WriteHeader(status)
+	_, _ = w.Write(body) //nolint:gosec // A client's text is only ever in JSON, which is sent as JSON.
 }

@@ -87,7 +87,7 @@ func TestAClientThatLeavesCancelsItsStatement(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
-		_, err := c.open(ctx, http.MethodPost, "/graphql", payload(firstBook)) //nolint:bodyclose // no answer comes
+		_, err := c.open(ctx, http.MethodPost, "/graphql", payload(firstBook))
 		ended <- err
 	}()
 	eventually(t, "the statement waits", func() bool { return db.waitingForLocks() == 1 })

@@ -101,7 +101,8 @@ func TestTheShopsSchemaAndTheManualsQueries(t *testing.T) {
 
 func TestAReadOnlyRoleReadsItsWritesThroughRebuilds(t *testing.T) {
 	t.Parallel()
-	s := newShop(t)
+	// With this no table takes OrderShipped, and a wait for its position must end all the same.
+	s := newShop(t, "OrderShipped:", "#")
 	s.exec(strings.ReplaceAll(examples(t, "access.md", "sql")[0], "api", "shop_api"))
 	t.Cleanup(func() {
 		_, err := s.pool.Exec(context.Background(), `DROP OWNED BY shop_api; DROP ROLE shop_api`)
@@ -122,11 +123,14 @@ func TestAReadOnlyRoleReadsItsWritesThroughRebuilds(t *testing.T) {
 			require.NoError(t, s.env.Kafka.Produce(t.Context(), records))
 			for _, r := range keep(records, func(r kafka.Record) bool { return r.Topic == shop.OrdersTopic }) {
 				event := fmt.Sprintf("%s:%d:%d", r.Topic, r.Partition, r.Offset)
-				if i%2 == 0 {
+				name, err := s.env.Registry.Name(t.Context(), r.Value)
+				require.NoError(t, err)
+				if i%2 == 0 && !strings.HasSuffix(name, "OrderShipped") {
 					event = "event:" + string(r.Headers[0].Value)
 				}
-				if name, err := s.env.Registry.Name(t.Context(), r.Value); assert.NoError(t, err) && strings.HasSuffix(name, "OrderPlaced") {
-					assert.Equal(t, string(r.Key), c.after(event).ids(`{ order(id: `+string(r.Key)+`) { id } }`))
+				found := c.after(event).ids(`{ order(id: ` + string(r.Key) + `) { id } }`)
+				if strings.HasSuffix(name, "OrderPlaced") {
+					assert.Equal(t, string(r.Key), found)
 				}
 			}
 		}

@@ -54,7 +54,7 @@ func (c client) bounded() (context.Context, func()) {
 func overSSE(c client, text string) stream {
 	c.t.Helper()
 	ctx, cancel := c.bounded()
-	answer, err := c.with("Accept", "text/event-stream").open(ctx, http.MethodPost, "/graphql", payload(text)) //nolint:bodyclose // ctx closes it
+	answer, err := c.with("Accept", "text/event-stream").open(ctx, http.MethodPost, "/graphql", payload(text))
 	require.NoError(c.t, err)
 	lines := bufio.NewReader(answer.Body)
 	return stream{t: c.t, close: cancel, read: func() (string, error) {
@@ -77,7 +77,7 @@ type socket struct {
 func (c client) dial() (socket, error) {
 	ctx, _ := c.bounded()
 	options := &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}, HTTPHeader: http.Header{"Origin": c.header["Origin"]}}
-	conn, _, err := websocket.Dial(ctx, c.base+"/graphql", options) //nolint:bodyclose // Dial closes it
+	conn, _, err := websocket.Dial(ctx, c.base+"/graphql", options)
 	if err == nil {
 		conn.SetReadLimit(-1)
 		c.t.Cleanup(func() { _ = conn.CloseNow() })

@@ -108,7 +108,10 @@ func TestAThousandSubscribersKeepUpAndShareTheirWork(t *testing.T) {
 			for last := -1; last < commits; {
 				text, err := s.read()
 				var floor int
-				if _, scanErr := fmt.Sscanf(text, `{"data":{"shelf":{"floor":%d`, &floor); !assert.NoError(t, scanErr, err) || !assert.Greater(t, floor, last) {
+				if err == nil {
+					_, err = fmt.Sscanf(text, `{"data":{"shelf":{"floor":%d`, &floor)
+				}
+				if !assert.NoError(t, err, text) || !assert.Greater(t, floor, last) {
 					return
 				}
 				last = floor

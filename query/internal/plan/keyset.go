@@ -96,10 +96,12 @@ func (o order) sql(settled int) string {
 // The limit is a constant: with a parameter PostgreSQL would plan the statement on every run.
 func (o order) first(n int, from *source, stretches []stretch, bound string) string {
 	limit := " LIMIT " + strconv.Itoa(n)
-	scan := func(s stretch) string { return from.sql(s.condition, bound) + o.sql(s.settled) + limit }
+	// Even one stretch is a subquery, or a sort would build the record of each row that it then drops.
+	rows := " FROM (" + sqltext.Join(stretches, " UNION ALL ", func(s stretch) string {
+		return "(SELECT *" + from.sql(s.condition, bound) + o.sql(s.settled) + limit + ")"
+	}) + ") " + from.alias
 	if len(stretches) == 1 {
-		return scan(stretches[0])
+		return rows + o.sql(stretches[0].settled)
 	}
-	union := sqltext.Join(stretches, " UNION ALL ", func(s stretch) string { return "(SELECT *" + scan(s) + ")" })
-	return " FROM (" + union + ") " + from.alias + o.sql(0) + limit
+	return rows + o.sql(0) + limit
 }
