@@ -49,12 +49,11 @@ func Check(ctx context.Context, env projector.Env, p *views.Projection, proposed
 		return nil, err
 	}
 	for _, topic := range p.TopicNames() {
-		x := f.Extractor(env.Registry, topic)
-		found, err := x.Check(ctx)
+		found, err := f.Check(ctx, env.Registry, topic)
 		registered := len(found)
 		if err == nil && proposed != nil && proposed.Topic == topic {
 			var more []extract.Problem
-			more, err = x.CheckText(ctx, proposed.Text)
+			more, err = f.Extractor(env.Registry, topic).CheckText(ctx, proposed.Text)
 			found = append(found, more...)
 		}
 		if err != nil {
