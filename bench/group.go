@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -16,8 +17,9 @@ import (
 )
 
 const (
-	smallGroup  = 100
-	eventsInRun = 50
+	smallGroup   = 100
+	eventsInRun  = 50
+	batchSeconds = "viewfold_batch_seconds_sum"
 
 	entrySchema = `{"type": "record", "name": "Entry", "fields": [
 		{"name": "id", "type": "long"}, {"name": "account", "type": "long"}, {"name": "amount", "type": "long"}]}`
@@ -122,7 +124,7 @@ func (t *trial) serveLedger(ctx context.Context, a *accounts) (address string, e
 
 // transactionTime returns how long the worker, by its own metrics, took over the batch that send causes.
 func transactionTime(ctx context.Context, worker string, send func() error) (time.Duration, error) {
-	before, err := batchSeconds(ctx, worker)
+	before, err := metric(ctx, worker, batchSeconds)
 	if err != nil {
 		return 0, err
 	}
@@ -133,15 +135,14 @@ func transactionTime(ctx context.Context, worker string, send func() error) (tim
 	err = await(ctx, "the worker to apply an event", func() (bool, error) {
 		// Asking at once would compete with the transaction.
 		time.Sleep(10 * time.Millisecond)
-		after, err = batchSeconds(ctx, worker)
+		after, err = metric(ctx, worker, batchSeconds)
 		return after > before, err
 	})
 	return time.Duration((after - before) * float64(time.Second)), err
 }
 
-var batchSecondsLine = regexp.MustCompile(`(?m)^viewfold_batch_seconds_sum\S* (\S+)$`)
-
-func batchSeconds(ctx context.Context, worker string) (float64, error) {
+// metric returns the sum of a worker's series of one name.
+func metric(ctx context.Context, worker, name string) (total float64, err error) {
 	get, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+worker+"/metrics", nil)
 	if err != nil {
 		return 0, err
@@ -152,10 +153,11 @@ func batchSeconds(ctx context.Context, worker string) (float64, error) {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if found := batchSecondsLine.FindSubmatch(text); found != nil {
-		return strconv.ParseFloat(string(found[1]), 64)
+	for _, found := range regexp.MustCompile(`(?m)^`+name+`\S* (\S+)$`).FindAllSubmatch(text, -1) {
+		value, parseErr := strconv.ParseFloat(string(found[1]), 64)
+		total, err = total+value, errors.Join(err, parseErr)
 	}
-	return 0, err
+	return total, err
 }
 
 func sum[T ~int64](values []T) (total T) {

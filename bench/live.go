@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/viewfold/viewfold/examples/shop"
 )
@@ -31,10 +29,9 @@ func (t *trial) live(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The view orders comes first in shop.yaml, and its links come last in it.
-	text, _, found := strings.Cut(shop.Definition(t.prefix), "    links:\n")
-	if !found {
-		return errors.New("shop.yaml has no links to cut it at")
+	text, err := ordersDefinition(t.prefix)
+	if err != nil {
+		return err
 	}
 	orders, err := t.write("orders.yaml", text)
 	if err != nil {

@@ -28,11 +28,15 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"live", "events: live and rebuild beside a hand-written consumer", 500_000, (*trial).live},
+	{"peers", "events a round: --workloads beside --peers", 500_000, (*trial).againstPeers},
+	{"latency", "events a round: delay at a steady rate, and idle CPU, beside --peers", 200_000, (*trial).latency},
+	{"workers", "events a round: --workloads with 1, 2 and 4 workers", 500_000, (*trial).workers},
 	{"scale", "events: a build of a tenth of them beside a build of all", 10_000_000, (*trial).scale},
 	{"graphql", "events: requests a second beside PostGraphile", 300_000, (*trial).graphQL},
 	{"page", "events: the last page of orders beside the first", 630_000, (*trial).page},
 	{"subscribers", "subscribers: their delay beside that of two", 1000, (*trial).subscribers},
 	{"group", "rows: an event into a group of that size beside one into a group of 100", 1_000_000, (*trial).group},
+	{"relay", "rows: both modes of the outbox relay beside Debezium's outbox router", 300_000, (*trial).relay},
 }
 
 func main() {
@@ -43,11 +47,12 @@ func main() {
 	}
 	err := (&cli.Command{
 		Name: "bench", Usage: "measure Viewfold beside its alternatives", ArgsUsage: "[NAME...]", Description: description,
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			&cli.UintFlag{Name: "size", HideDefault: true, Usage: "`N` events, subscribers or rows, in place of each benchmark's own size"},
+			&cli.UintFlag{Name: "factor", Value: 1, Usage: "multiply the size by `N`"},
 			&cli.UintFlag{Name: "runs", Value: 3, Usage: "report the median of `N` runs"},
 			&cli.DurationFlag{Name: "duration", Value: 5 * time.Second, Usage: "length of one run of requests or traffic"},
-		},
+		}, lineUpFlags()...),
 		Action: runAll,
 	}).Run(ctx, os.Args)
 	stop()
@@ -67,8 +72,12 @@ func runAll(ctx context.Context, cmd *cli.Command) error {
 			return fmt.Errorf("there is no benchmark %q%s", name, nearmiss.Hint(name, slices.Collect(maps.Keys(known))))
 		}
 	}
-	if cmd.Uint("runs") == 0 || cmd.Duration("duration") <= 0 {
-		return errors.New("--runs and --duration must be above zero")
+	if cmd.Uint("runs") == 0 || cmd.Uint("factor") == 0 || cmd.Duration("duration") <= 0 {
+		return errors.New("--runs, --factor and --duration must be above zero")
+	}
+	lineUp, err := newLineUp(ctx, cmd)
+	if err != nil {
+		return err
 	}
 	programs, err := buildPrograms(ctx)
 	if err != nil {
@@ -79,7 +88,8 @@ func runAll(ctx context.Context, cmd *cli.Command) error {
 		if cmd.Args().Present() && !slices.Contains(cmd.Args().Slice(), b.name) || ctx.Err() != nil {
 			continue
 		}
-		t := &trial{programs: programs, size: cmp.Or(int(cmd.Uint("size")), b.size), runs: int(cmd.Uint("runs")), duration: cmd.Duration("duration")}
+		size := cmp.Or(int(cmd.Uint("size")), b.size) * int(cmd.Uint("factor"))
+		t := &trial{lineUp: lineUp, programs: programs, size: size, runs: int(cmd.Uint("runs")), duration: cmd.Duration("duration")}
 		fmt.Printf("\n== %s: %d %s\n", b.name, t.size, b.about)
 		if err = t.start(ctx); err == nil {
 			err = b.run(t, ctx)

@@ -22,10 +22,13 @@ import (
 const partitions = 4
 
 // Every contender gets the same server, and its commits wait for the disk.
-var postgresSettings = []string{"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=8GB", "maintenance_work_mem=256MB"}
+var postgresSettings = []string{
+	"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=8GB", "maintenance_work_mem=256MB", "track_commit_timestamp=on",
+}
 
 // trial is one benchmark's settings, and servers of its own.
 type trial struct {
+	*lineUp
 	programs   string
 	size, runs int
 	duration   time.Duration
@@ -36,6 +39,7 @@ type trial struct {
 	brokers, registryURL string
 	// prefix keeps the topics apart from those of earlier runs on the same cluster.
 	prefix, dir string
+	heats       int
 	closers     []func()
 }
 
@@ -91,13 +95,17 @@ func (t *trial) write(name, text string) (path string, err error) {
 	return path, os.WriteFile(path, []byte(text), 0o600)
 }
 
+// shopOptions put an order's events some ten thousand records apart, so a batch cannot simply fold them all into one row.
+func shopOptions(prefix string, events int) shop.Options {
+	return shop.Options{Seed: 1, Prefix: prefix, Products: 1000, Open: min(3000, 1+events/100)}
+}
+
 // openShop creates the shop's topics, and returns their traffic and the path of shop.yaml.
 func (t *trial) openShop(ctx context.Context) (traffic *shop.Traffic, definition string, err error) {
 	if err := shop.CreateTopics(ctx, t.kafka, t.prefix, partitions); err != nil {
 		return nil, "", err
 	}
-	// An order's events lie some ten thousand records apart, so a batch cannot simply fold them all into one row.
-	if traffic, err = shop.NewTraffic(ctx, t.registry, shop.Options{Seed: 1, Prefix: t.prefix, Products: 1000, Open: min(3000, 1+t.size/100)}); err != nil {
+	if traffic, err = shop.NewTraffic(ctx, t.registry, shopOptions(t.prefix, t.size)); err != nil {
 		return nil, "", err
 	}
 	definition, err = t.write("shop.yaml", shop.Definition(t.prefix))

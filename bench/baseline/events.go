@@ -73,6 +73,19 @@ type decoder struct {
 	schemas  map[uint32]avro.NamedSchema
 }
 
+// shop plans a statement for each event.
+func (d *decoder) shop(ctx context.Context, records []*kgo.Record, b *batch) error {
+	for _, r := range records {
+		s, decodeErr := d.decode(ctx, r)
+		id, idErr := eventID(r)
+		if err := errors.Join(decodeErr, idErr); err != nil {
+			return err
+		}
+		b.add(s, id)
+	}
+	return nil
+}
+
 func (d *decoder) decode(ctx context.Context, r *kgo.Record) (statement, error) {
 	if r.Value == nil { // Only products have tombstones.
 		return do(saveProduct, string(r.Key), nil), nil

@@ -3,16 +3,22 @@
 // It is exactly once: rows, event ids and offsets commit together. It runs one prepared statement
 // per event, pipelined, in transactions of thousands, and decodes the next batch meanwhile. It
 // writes straight into the view, and keeps no table of orders or items behind it. It has one
-// writer, since two would race on the joins. It exits at the ends of the topics.
+// writer, since two would race on the joins. It exits at the ends of the topics, unless it follows.
+//
+// The other views, whose tables the harness makes, have whole rows for events. For those it keeps
+// each key's last event of a batch, and writes a table with one statement.
 package main
 
 import (
 	"context"
 	_ "embed"
 	"errors"
+	"flag"
+	"fmt"
 	"log"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/hamba/avro/v2"
@@ -40,9 +46,22 @@ type batch struct {
 	next       map[partition]int64
 }
 
+func (b *batch) add(s statement, id [16]byte) {
+	b.statements, b.ids = append(b.statements, s), append(b.ids, id)
+}
+
+// A planner adds the statements for some records to a batch.
+type planner func(context.Context, []*kgo.Record, *batch) error
+
+var (
+	follow = flag.Bool("follow", false, "keep running at the ends of the topics")
+	view   = flag.String("view", "shop", "shop, rows or family")
+)
+
 func main() {
+	flag.Parse()
 	debug.SetGCPercent(800) // as in Viewfold
-	if err := run(context.Background(), os.Args[1:]); err != nil {
+	if err := run(context.Background(), flag.Args()); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -60,6 +79,13 @@ func run(ctx context.Context, topics []string) error {
 	if err != nil {
 		return err
 	}
+	d := &decoder{registry, map[uint32]avro.NamedSchema{}}
+	plan := d.shop
+	if sql, ok := flatViews[*view]; ok {
+		plan = d.flat(sql)
+	} else if *view != "shop" {
+		return fmt.Errorf("there is no view %q", *view)
+	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(os.Getenv("KAFKA_BROKERS"), ",")...), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		return err
@@ -74,7 +100,7 @@ func run(ctx context.Context, topics []string) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
 		defer close(batches)
-		return read(ctx, client, &decoder{registry, map[uint32]avro.NamedSchema{}}, ends, batches)
+		return read(ctx, client, plan, ends, batches)
 	})
 	tasks.Go(func() error {
 		for b := range batches {
@@ -113,21 +139,19 @@ func resume(ctx context.Context, db *pgx.Conn, client *kgo.Client, topics []stri
 	return stored, ends, nil
 }
 
-func read(ctx context.Context, client *kgo.Client, d *decoder, ends map[partition]int64, batches chan<- batch) error {
-	for len(ends) > 0 {
+func read(ctx context.Context, client *kgo.Client, plan planner, ends map[partition]int64, batches chan<- batch) error {
+	for *follow || len(ends) > 0 {
 		fetches := client.PollRecords(ctx, batchEvents)
 		if err := fetches.Err(); err != nil {
 			return err
 		}
 		b := batch{next: map[partition]int64{}}
-		for r := range fetches.RecordsAll() {
-			s, decodeErr := d.decode(ctx, r)
-			id, idErr := eventID(r)
-			if err := errors.Join(decodeErr, idErr); err != nil {
-				return err
-			}
-			p := partition{r.Topic, r.Partition}
-			b.statements, b.ids, b.next[p] = append(b.statements, s), append(b.ids, id), r.Offset+1
+		records := fetches.Records()
+		if err := plan(ctx, records, &b); err != nil {
+			return err
+		}
+		for _, r := range records {
+			b.next[partition{r.Topic, r.Partition}] = r.Offset + 1
 		}
 		for p, next := range b.next {
 			if next >= ends[p] {
@@ -146,9 +170,11 @@ func read(ctx context.Context, client *kgo.Client, d *decoder, ends map[partitio
 func (b batch) write(ctx context.Context, tx pgx.Tx, stored map[partition]int64) error {
 	var id, none [16]byte
 	fresh := make(map[[16]byte]bool, len(b.ids))
-	rows, _ := tx.Query(ctx, `INSERT INTO inbox SELECT id FROM unnest($1::uuid[]) id WHERE id <> $2 ON CONFLICT DO NOTHING RETURNING id`, b.ids, none)
-	if _, err := pgx.ForEachRow(rows, []any{&id}, func() error { fresh[id] = true; return nil }); err != nil {
-		return err
+	if slices.ContainsFunc(b.ids, func(id [16]byte) bool { return id != none }) {
+		rows, _ := tx.Query(ctx, `INSERT INTO inbox SELECT id FROM unnest($1::uuid[]) id WHERE id <> $2 ON CONFLICT DO NOTHING RETURNING id`, b.ids, none)
+		if _, err := pgx.ForEachRow(rows, []any{&id}, func() error { fresh[id] = true; return nil }); err != nil {
+			return err
+		}
 	}
 	var pipeline pgx.Batch
 	for i, s := range b.statements {

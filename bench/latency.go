@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/viewfold/viewfold/internal/kafka"
+	"github.com/viewfold/viewfold/internal/retry"
+)
+
+// probeInterval is the time between two orders whose delay is measured. The traffic is sent at the same beat.
+const probeInterval = 5 * time.Millisecond
+
+func (t *trial) latency(ctx context.Context) error {
+	w, rate := workloads[0], t.rate
+	if rate == 0 {
+		results, err := t.contest(ctx, w, t.contenders())
+		if err != nil {
+			return err
+		}
+		rate = math.MaxInt
+		for _, r := range results {
+			rate = min(rate, int(r.perSecond()/2))
+		}
+	}
+	var agreed []string
+	lines := []string{"\tp50 ms\tp99 ms\tmax ms\tidle, % of a core"}
+	for _, c := range t.contenders() {
+		if err := t.runHeat(ctx, w, c, &agreed, func(h *heat) error {
+			delays, err := h.delays(ctx, rate)
+			if err != nil {
+				return err
+			}
+			idle, err := h.idleShare(ctx)
+			lines = append(lines, fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f", c.name, milliseconds(median(delays)),
+				milliseconds(quantile(delays, 0.99)), milliseconds(slices.Max(delays)), 100*idle))
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("From producing an order to the commit of its whole row, at %d events a second. Each view ended with %s.\n", rate, agreed[len(agreed)-1])
+	table(lines...)
+	return nil
+}
+
+// delays streams the shop's traffic with probes among it, and returns the probes' delays. Nothing
+// polls: a probe's row has no later change, so the time of its last commit is when it was whole.
+func (h *heat) delays(ctx context.Context, rate int) ([]time.Duration, error) {
+	buyer, err := newRegular(ctx, h.at)
+	if err != nil {
+		return nil, err
+	}
+	produced, err := h.stream(ctx, rate, buyer)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := h.settle(ctx); err != nil {
+		return nil, err
+	}
+	table, err := h.stored(ctx, h.tables[0])
+	if err != nil {
+		return nil, err
+	}
+	found, _ := h.db.Query(ctx, "SELECT pg_xact_commit_timestamp(xmin) FROM "+table+" WHERE id >= $1 ORDER BY id", regularID)
+	commits, err := pgx.CollectRows(found, pgx.RowTo[time.Time])
+	if err != nil || len(commits) != len(produced) {
+		return nil, errors.Join(err, fmt.Errorf("the view has %d of %d probes", len(commits), len(produced)))
+	}
+	var delays []time.Duration
+	// The first run's worth of probes is the warm-up.
+	for i := len(produced) / (1 + h.runs); i < len(produced); i++ {
+		delays = append(delays, commits[i].Sub(produced[i]))
+	}
+	return delays, nil
+}
+
+// stream keeps to its beat whatever the contender does, and returns when each probe was produced.
+func (h *heat) stream(ctx context.Context, rate int, buyer *regular) (produced []time.Time, err error) {
+	plain, err := newFeed(h.brokers, kgo.ProducerLinger(0))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	plain.ends = h.feed.ends
+	if err := plain.send(ctx, 1, func() (kafka.Record, error) { return buyer.rename("Regular") }); err != nil {
+		return nil, err
+	}
+	start, sent := time.Now(), 0
+	for at := time.Duration(0); at < time.Duration(1+h.runs)*h.duration; at += probeInterval {
+		time.Sleep(time.Until(start.Add(at)))
+		due := int(at.Seconds() * float64(rate))
+		if err := plain.send(ctx, due-sent, h.next); err != nil {
+			return nil, err
+		}
+		sent, produced = due, append(produced, time.Now())
+		if err := plain.send(ctx, 1, buyer.order); err != nil {
+			return nil, err
+		}
+	}
+	if late := time.Since(start) - time.Duration(1+h.runs)*h.duration; late > h.duration/5 {
+		return nil, fmt.Errorf("the producer fell %v behind: lower --rate", late)
+	}
+	h.ends, err = plain.flush(ctx)
+	return produced, err
+}
+
+// idleShare returns the part of a core that the contender takes while no event comes.
+func (h *heat) idleShare(ctx context.Context) (float64, error) {
+	before, err := h.read(ctx)
+	if err != nil {
+		return 0, err
+	}
+	retry.Sleep(ctx, time.Duration(h.runs)*h.duration)
+	after, err := h.read(ctx)
+	return float64(after.cpu-before.cpu) / float64(after.at.Sub(before.at)), err
+}
