@@ -1,6 +1,7 @@
 package views_test
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -170,4 +171,12 @@ views: {ts: {type: T, from: t, fields: {id: id}}}`), "unused")
 	require.NoError(t, err)
 	require.Len(t, problems, 1)
 	assert.Contains(t, problems[0].Message, `"Opend"; did you mean "Opened"?`)
+}
+
+func TestTheReferenceStartsWithASoundDefinition(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/definitions.md")
+	require.NoError(t, err)
+	_, err = engine.Compile(t.Context(), newEnv(t), parse(t, strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml")), "unused")
+	assert.NoError(t, err)
 }

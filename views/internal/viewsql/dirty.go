@@ -22,7 +22,7 @@ const (
 )
 
 // mostRoots is how many roots of one route are brought into memory. Past that, statements find them again themselves.
-const mostRoots = 200_000
+var mostRoots = 200_000
 
 // A keySet holds distinct tuples of some columns, each with marks.
 type keySet struct {

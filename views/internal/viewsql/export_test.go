@@ -1,0 +1,4 @@
+package viewsql
+
+// MostRoots lets a test make a flood out of few rows.
+var MostRoots = &mostRoots
