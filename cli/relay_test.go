@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/viewfold/viewfold/internal/testenv"
 )
@@ -45,4 +46,24 @@ func TestRelayRefusesAWrongModeOrPasswordAtOnce(t *testing.T) {
 	p := program{"DATABASE_URL=" + testenv.DatabaseURL(t), "KAFKA_BROKERS=" + strings.Join(brokers, ",")}
 	assert.Contains(t, p.fails(t, "", "relay", "--mode", "logicl"), `did you mean "logical"?`)
 	assert.Contains(t, p.fails(t, "", "relay", "--kafka-sasl", "PLAIN", "--kafka-username", "ada", "--kafka-password", "wrong"), "its password was refused")
+}
+
+func TestARelayThatFreezesInItsTurnIsCutOff(t *testing.T) {
+	t.Parallel()
+	url, cluster := testenv.DatabaseURL(t), testenv.FakeKafka(t)
+	db, topic := testenv.Open(t, url), testenv.Topic(t, cluster.ListenAddrs(), "orders", 1)
+	p := program{"DATABASE_URL=" + url, "KAFKA_BROKERS=" + strings.Join(cluster.ListenAddrs(), ",")}
+	frozen, stopped := start(t, p.command(t, "relay")), make(chan error, 1)
+	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		stopped <- frozen.Process.Signal(syscall.SIGSTOP)
+		return nil, io.EOF, true
+	})
+	_, err := db.Exec(t.Context(), `INSERT INTO viewfold.outbox (aggregatetype, aggregateid, type, topic) VALUES ('order', '1', 'Erased', $1)`, topic)
+	require.NoError(t, err)
+	require.NoError(t, <-stopped)
+
+	p.succeeds(t, "", "relay", "--until-caught-up")
+	var left int
+	require.NoError(t, db.QueryRow(t.Context(), `SELECT count(*) FROM viewfold.outbox`).Scan(&left))
+	assert.Zero(t, left)
 }

@@ -140,10 +140,10 @@ func TestFollowSendsOneFetchForEachArrivalAndNoneWhileEmitBlocks(t *testing.T) {
 	for i := 1; i < 20; i++ {
 		r.write(0, strconv.Itoa(i))
 	}
-	assert.EqualValues(t, 1, fetches.Hits())
+	assert.Equal(t, 1, fetches.Hits())
 	f.await(0, numbers(0, 20))
 	for range 20 {
 		r.extents()
 	}
-	assert.LessOrEqual(t, int(fetches.Hits()), 4)
+	assert.LessOrEqual(t, fetches.Hits(), 4)
 }

@@ -46,7 +46,8 @@ func (c *Client) loss(ctx context.Context, at Position, refused error) (Chunk, e
 	switch {
 	case topic.replaces(at):
 		chunk := lost(at, start, "the topic was deleted and created again, so the stored offset belongs to a log that is gone")
-		chunk.Err.(*LostError).Resume.TopicID = topic.id
+		lost, _ := errors.AsType[*LostError](chunk.Err)
+		lost.Resume.TopicID = topic.id
 		return chunk, nil
 	case !outOfRange:
 		return Chunk{}, nil

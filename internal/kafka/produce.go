@@ -121,7 +121,7 @@ func (p *production) partition(ctx context.Context, layouts map[string]*layout) 
 	for name, l := range layouts {
 		t := &topic{lanes: make([]*lane, len(l.leaders)), err: classify(p.withHint(ctx, l.err))}
 		for i := range l.leaders {
-			t.indexes, t.keyless = append(t.indexes, i), rand.IntN(i+1) //nolint:gosec // spreads load
+			t.indexes, t.keyless = append(t.indexes, i), rand.IntN(i+1)
 		}
 		topics[name] = t
 	}

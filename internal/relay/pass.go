@@ -18,8 +18,8 @@ import (
 var turn = postgres.Tx{Scope: "outbox relay", Setup: `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
 	SET LOCAL enable_sort = off; SET LOCAL synchronous_commit = off; SELECT pg_advisory_xact_lock(hashtext('viewfold.outbox'))`}
 
-// askAgainAfter spaces the requests to create a missing topic, each of which holds up a pass.
-const askAgainAfter = time.Minute
+// A request to create a missing topic holds up its pass, so these bound how often and for how long.
+const askAgainAfter, askingLimit = time.Minute, 2 * time.Second
 
 // An outcome is what a pass did.
 type outcome struct {
@@ -87,6 +87,8 @@ type verdict struct {
 }
 
 func (r *Relay) judge(ctx context.Context, batch []row) (v verdict) {
+	ctx, cancel := context.WithTimeout(ctx, askingLimit)
+	defer cancel()
 	created := map[string]bool{}
 	for i := range batch {
 		row := &batch[i]
@@ -111,7 +113,7 @@ func (r *Relay) create(ctx context.Context, topic string) bool {
 	if time.Since(r.askedAt) > askAgainAfter {
 		r.asked, r.askedAt = map[string]bool{}, time.Now()
 	}
-	if r.asked[topic] {
+	if r.asked[topic] || ctx.Err() != nil {
 		return false
 	}
 	r.asked[topic] = true

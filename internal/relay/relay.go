@@ -116,11 +116,18 @@ func (r *Relay) poll(ctx context.Context) (bool, error) {
 
 // release tries the held rows again. While that gets somewhere, the next sweep is due at once.
 func (r *Relay) release(ctx context.Context) (more bool, err error) {
+	start := time.Now()
 	done, err := r.pass(ctx, dueRows)
-	if more = done.more && done.refused == 0; !more && err == nil {
+	switch {
+	case err != nil:
+	case done.refused > 0:
 		r.swept = time.Now()
+	case done.more:
+		return true, nil
+	default: // however many rows are held, looking through them takes a tenth of the time at most
+		r.swept = time.Now().Add(9 * time.Since(start))
 	}
-	return more, err
+	return false, err
 }
 
 // A signal remembers that it was raised, once.

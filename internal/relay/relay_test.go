@@ -255,3 +255,20 @@ func TestEachKeyKeepsItsOrderWhileRelaysComeAndGoAndKafkaFails(t *testing.T) {
 		r.untilEmpty()
 	})
 }
+
+func TestManyHeldRowsHoldUpNoOtherKeyAndFollowInOrder(t *testing.T) {
+	inBothModes(t, func(r *rig) {
+		const behind = 12_000
+		r.start(r.relay())
+		r.insert("a", strings.Repeat("x", 200_000))
+		r.exec(`INSERT INTO viewfold.outbox (aggregatetype, aggregateid, type, payload, topic)
+			SELECT 'book', 'a', 'BookShelved', convert_to(n::text, 'UTF8'), $1 FROM generate_series(1, $2::int) n`, r.topic, behind)
+		r.insert("b", "goes on")
+		assert.Equal(r, events{"b": {"goes on"}}, r.await(1))
+		r.exec(`DELETE FROM viewfold.outbox WHERE error IS NOT NULL`)
+		r.insert("a", strconv.Itoa(behind+1))
+		for i, value := range r.await(behind + 2)["a"] {
+			require.Equal(r, strconv.Itoa(i+1), value)
+		}
+	})
+}
