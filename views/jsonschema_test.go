@@ -156,7 +156,9 @@ func TestTheJSONSchemaIsCurrent(t *testing.T) {
 		require.NoError(t, os.WriteFile("viewfold.schema.json", []byte(made), 0o644))
 		return
 	}
-	require.True(t, made == JSONSchema, "the model or its comments have changed: run `go generate ./views`")
+	if made != JSONSchema {
+		t.Fatal("the model or its comments have changed: run `go generate ./views`")
+	}
 }
 
 // jsonSchemaVerdict validates each document of some YAML.
