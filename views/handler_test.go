@@ -61,21 +61,21 @@ func TestHandlersSetAddAndDelete(t *testing.T) {
 func TestAHandlersMistakeMakesABadEventWithNoRows(t *testing.T) {
 	type named string
 	cases := map[string]func(views.Rows) error{
-		"panic: assignment to entry in nil map": func(views.Rows) error { views.Row(nil)["a"] = 1; return nil },
-		"the handler of table t: no luck":       func(views.Rows) error { return errors.New("no luck") },
-		`no column "nn"; did you mean "n"?`:     do(views.Rows.Set, views.Row{"a": "x", "b": 1, "nn": 1}),
-		"gives column n twice":                  do(views.Rows.Set, views.Row{"a": "x", "b": 1, "n": 1, "N": 2}),
-		"lacks the key column b":                do(views.Rows.Set, views.Row{"a": "x"}),
-		"lacks the key column a":                do(views.Rows.Delete, views.Row{"b": 1}),
-		"key column b: it is NULL":              do(views.Rows.Set, views.Row{"a": "x", "b": (*int)(nil)}),
-		"key column a: it holds U+0000":         do(views.Rows.Set, views.Row{"a": new(named("\x00")), "b": 1}),
-		"2049 bytes, and the limit is 2048":     do(views.Rows.Set, views.Row{"a": strings.Repeat("x", 2045), "b": 1}),
-		"key column b":                          do(views.Rows.Set, views.Row{"a": "x", "b": 1 << 40}),
-		"column n":                              do(views.Rows.Set, views.Row{"a": "x", "b": 1, "n": "many"}),
-		"column s":                              do(views.Rows.Set, views.Row{"a": "x", "b": 1, "s": make(chan int)}),
-		"s is text":                             do(views.Rows.Add, views.Row{"a": "x", "b": 1, "s": "1"}),
-		"and not n":                             do(views.Rows.Delete, views.Row{"a": "x", "n": 1}),
-		"missing":                               func(rows views.Rows) error { return rows.Decode(&struct{ Missing int }{}) },
+		"panic: in t":                       func(rows views.Rows) error { panic("in " + rows.Record().Topic) },
+		"the handler of table t: no luck":   func(views.Rows) error { return errors.New("no luck") },
+		`no column "nn"; did you mean "n"?`: do(views.Rows.Set, views.Row{"a": "x", "b": 1, "nn": 1}),
+		"gives column n twice":              do(views.Rows.Set, views.Row{"a": "x", "b": 1, "n": 1, "N": 2}),
+		"lacks the key column b":            do(views.Rows.Set, views.Row{"a": "x"}),
+		"lacks the key column a":            do(views.Rows.Delete, views.Row{"b": 1}),
+		"key column b: it is NULL":          do(views.Rows.Set, views.Row{"a": "x", "b": (*int)(nil)}),
+		"key column a: it holds U+0000":     do(views.Rows.Set, views.Row{"a": new(named("\x00")), "b": 1}),
+		"2049 bytes, and the limit is 2048": do(views.Rows.Set, views.Row{"a": strings.Repeat("x", 2045), "b": 1}),
+		"key column b":                      do(views.Rows.Set, views.Row{"a": "x", "b": 1 << 40}),
+		"column n":                          do(views.Rows.Set, views.Row{"a": "x", "b": 1, "n": "many"}),
+		"column s":                          do(views.Rows.Set, views.Row{"a": "x", "b": 1, "s": make(chan int)}),
+		"s is text":                         do(views.Rows.Add, views.Row{"a": "x", "b": 1, "s": "1"}),
+		"and not n":                         do(views.Rows.Delete, views.Row{"a": "x", "n": 1}),
+		"missing":                           func(rows views.Rows) error { return rows.Decode(&struct{ Missing int }{}) },
 	}
 	scripts := map[string]func(views.Rows) error{}
 	for want, script := range cases {

@@ -59,7 +59,7 @@ func TestMistakesAreReportedWithFileLineAndCause(t *testing.T) {
 		{"books: {event_id", "book: {event_id", `no table reads the topic book; did you mean "books"?`},
 		{"event_id: $header.id", "eventid: $header.id", `did you mean "event_id"?`},
 		{"event_id: $header.id", "event_id: $heder.id", `did you mean "$header"?`},
-		{"event_id: $header.id", "event_id: id, keep_ids: soon", "such as 36h or 30d"},
+		{"event_id: $header.id", "event_id: id, keep_ids: 0d", "such as 36h or 30d"},
 		{"topic: shelves", "topic: ${VIEWFOLD_TEST_UNSET}", "VIEWFOLD_TEST_UNSET is not set"},
 		{"topic: shelves", "topic: [shelves, racks]", "needs a `version`"},
 		{"topic: shelves", "topic: two words", "not a name that a Kafka topic can have"},
@@ -94,6 +94,7 @@ func TestMistakesAreReportedWithFileLineAndCause(t *testing.T) {
 		{field, "label: shelv.label", `did you mean "shelf"?`},
 		{field, "label: upper(lable)", `did you mean "label"?`},
 		{field, "label: {value: coalesce(shelf.label, '')}", "quote this"},
+		{field, "label: {value: coalesce(books.price, 0)}", `leaves "coalesce(books.price"; quote this`},
 		{field, "label: uper(shelf.label)", "function uper(text) does not exist"},
 		{field, "label: shelf.label +", "syntax error"},
 		{field, "label: now()", "different answer"},
@@ -123,6 +124,7 @@ func TestMistakesAreReportedWithFileLineAndCause(t *testing.T) {
 		{"[[label]]", "[[lable]]", `did you mean "label"?`},
 		{"indexes: [[label]]", "search: [id]", "only text can be searched"},
 		{"indexes: [[label]]", "links: {same: {view: book, match: {id: id}}}", `did you mean "books"?`},
+		{"indexes: [[label]]", "access: [{fields: {lable: sub}}]", `did you mean "label"?`},
 		{"indexes: [[label]]", "access: everyone", `expected "public"`},
 	} {
 		before, after, found := strings.Cut(sound, c[0])

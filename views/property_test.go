@@ -32,31 +32,44 @@ type story interface {
 // VIEWFOLD_TEST_SEEDS sets how many histories each definition gets.
 func TestAnyBatchesAndWritersGiveTheModelsTablesAndTheSelectsViews(t *testing.T) {
 	t.Parallel()
-	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("VIEWFOLD_TEST_SEEDS"), "3"))
+	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("VIEWFOLD_TEST_SEEDS"), "2"))
 	require.NoError(t, err)
 	for name, s := range map[string]story{"library": library{}, "bank": bank{}} {
 		for seed := range seeds {
 			t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) {
-				t.Parallel()
-				play(t, name, s, seed)
+				play(t, parse(t, read(t, name+".yaml")), read(t, name+".sql"), s, seed)
 			})
 		}
 	}
+	for seed := range seeds {
+		t.Run(fmt.Sprintf("invented/seed=%d", seed), func(t *testing.T) {
+			p, g := parse(t, read(t, "library.yaml")), &inventor{Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
+			p.Views = []views.View{g.view(), g.view(), g.view(), g.view(), g.view(), g.view()}
+			t.Log(asJSON(t, &views.Projection{Views: p.Views}))
+			play(t, p, "", library{}, seed)
+		})
+	}
 }
 
-func play(t *testing.T, name string, s story, seed int) {
-	ctx, env := t.Context(), newEnv(t)
-	projections, err := views.Load("testdata/" + name + ".yaml")
+func read(t *testing.T, file string) string {
+	text, err := os.ReadFile("testdata/" + file)
 	require.NoError(t, err)
+	return string(text)
+}
+
+// play runs a story. Each of the queries follows a comment that names the view that it must equal.
+func play(t *testing.T, p *views.Projection, queries string, s story, seed int) {
+	t.Parallel()
+	ctx, env := t.Context(), newEnv(t)
 	w := &world{t: t, Rand: rand.New(rand.NewPCG(uint64(seed), 0)), writers: map[string]*schema.Writer{}, tables: map[string]table{}}
 	for i, text := range s.schemas() {
 		writer, err := env.Registry.Register(ctx, strconv.Itoa(i), text)
 		require.NoError(t, err)
 		w.writers[writer.Name()] = writer
 	}
-	live, err := rig.Live(ctx, env, projections[0])
+	live, err := rig.Live(ctx, env, p)
 	require.NoError(t, err)
-	writers, most := 1+(seed+2)%4, []int{3, 12, 100, 1}[(seed+seed/4)%4]
+	writers, most := 1+(seed+2)%4, []int{4, 30, 100, 1}[(seed+seed/4)%4]
 	round := func(rigs ...*rig.Rig) {
 		for w.fresh = map[string][]projector.Record{}; w.steps%50 < 49; w.steps++ {
 			s.step(w)
@@ -65,13 +78,13 @@ func play(t *testing.T, name string, s story, seed int) {
 		for _, r := range rigs {
 			w.deliver(r, writers, most)
 			w.checkTables(r)
-			w.checkViews(r, name)
+			w.checkViews(r, queries)
 		}
 	}
 	round(live)
 	round(live)
 	round(live)
-	built, err := rig.Build(ctx, env, projections[0], rig.Interleave(w.Rand, w.history.Partitions, 60)...)
+	built, err := rig.Build(ctx, env, p, rig.Interleave(w.Rand, w.history.Partitions, 60)...)
 	require.NoError(t, err)
 	require.NoError(t, live.Equal(ctx, built), "a rebuild differs")
 	round(live, built)
@@ -216,13 +229,9 @@ func (w *world) checkTables(r *rig.Rig) {
 	}
 }
 
-func (w *world) checkViews(r *rig.Rig, name string) {
-	text, err := os.ReadFile("testdata/" + name + ".sql")
-	require.NoError(w.t, err)
+func (w *world) checkViews(r *rig.Rig, queries string) {
 	tables := sqltext.Join(r.Definition.Tables, ", ", func(t views.Table) string { return t.Name + " AS (TABLE " + r.Fold.Table(t.Name).SQL + ")" })
-	queries := strings.Split(string(text), "-- ")[1:]
-	require.Len(w.t, queries, len(r.Definition.Views))
-	for _, query := range queries {
+	for _, query := range strings.Split(queries, "-- ")[1:] {
 		view, sql, _ := strings.Cut(query, "\n")
 		want, err := r.JSON(w.t.Context(), "WITH "+tables+" "+sql)
 		require.NoError(w.t, err, view)

@@ -43,7 +43,8 @@ SELECT book_id, reader, title, renewals FROM loans JOIN books ON id = book_id WH
 SELECT r.floor, price > 2 AS dear, count(*) AS books, sum(price) AS total, avg(weight) AS mean_weight, min(title) AS first_title,
     max(label) AS last_label, string_agg(title, ',' ORDER BY price, b.id) AS titles,
     percentile_disc(0.5) WITHIN GROUP (ORDER BY price) AS median, round(avg(price), 2) AS each,
-    (SELECT count(*) FROM rooms WHERE floor = r.floor) AS rooms
+    (SELECT count(*) FROM rooms WHERE floor = r.floor) AS rooms,
+    (SELECT count(*) FROM books o WHERE o.title = min(b.title) AND o.price > sum(b.price)) AS dearer
 FROM books b LEFT JOIN shelves s ON s.id = b.shelf_id LEFT JOIN rooms r ON r.id = s.room_id
 WHERE title IS DISTINCT FROM 'b' GROUP BY 1, 2
 

@@ -162,6 +162,7 @@ views:
       median: percentile_disc(0.5) WITHIN GROUP (ORDER BY price)
       each: round(total / books, 2)
       rooms: {from: rooms, match: {floor: floor}, value: count(*)}
+      dearer: {from: books, as: b, match: {title: first_title}, where: b.price > total, value: count(*)}
 
   readers:
     type: Reader

@@ -19,6 +19,8 @@ type handlerRows struct {
 	actions map[rowForm]*action
 	tuple   cell.Buffer
 	slab    []byte
+	// values holds the row in hand, by column.
+	values [bits.Size]any
 
 	// The rest describes the call in progress.
 	decode func(any) error
@@ -60,7 +62,7 @@ func (h *handlerRows) emit(v verb, m mode, row views.Row) {
 
 func (h *handlerRows) encode(form rowForm, row views.Row) (err error) {
 	t := form.table
-	var values [bits.Size]any
+	values := &h.values
 	for name, value := range row {
 		i, err := t.Column(name)
 		if err != nil {
@@ -71,6 +73,9 @@ func (h *handlerRows) encode(form rowForm, row views.Row) (err error) {
 		}
 		form.columns.Add(i)
 		values[i] = value
+	}
+	if t.version >= 0 && !form.columns.Has(t.version) {
+		values[t.version] = nil
 	}
 	a := h.actions[form]
 	if a == nil {

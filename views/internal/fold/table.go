@@ -158,7 +158,7 @@ func (c *compiler) column(at, name string) int {
 // Column finds a column by name, in any letter case.
 func (t *Table) Column(name string) (int, error) {
 	for i := range t.Columns {
-		if strings.EqualFold(t.Columns[i].Name, name) && t.Columns[i].Name != stampsColumn {
+		if own := t.Columns[i].Name; len(own) == len(name) && strings.EqualFold(own, name) && own != stampsColumn {
 			return i, nil
 		}
 	}

@@ -102,6 +102,7 @@ func (g *aggregation) use(i int) expr {
 	e := expr{sql: [3]string{a.whole.sql[plain], slot(i), a.whole.typ.null()}, reads: reads{}, typ: a.whole.typ}
 	if g.grouped {
 		e.sql[plain], e.sql[kept] = g.summary.source.alias+".a"+strconv.Itoa(i), g.summary.result(i)
+		e.reads.add(g.summary.source)
 	}
 	return e
 }

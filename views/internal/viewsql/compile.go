@@ -51,6 +51,7 @@ type compiler struct {
 	relations  map[string]*relation
 	functions  map[string]function
 	view       *View
+	sources    int
 	// unknown is the first name of the expression in hand that is none of known.
 	unknown string
 	known   []string
@@ -142,7 +143,7 @@ func (c *compiler) source(at, setting string, q, sees *query, table, given strin
 	}
 	c.refuse(slices.ContainsFunc(q.sources, func(s *source) bool { return strings.EqualFold(s.given, given) }), at,
 		"%s already names the root table; give the join another name", given)
-	s := &source{relation: r, given: given, alias: q.alias(given), query: q}
+	s := &source{relation: r, given: given, alias: q.alias(given), query: q, number: c.nextSource()}
 	for _, name := range slices.Sorted(maps.Keys(match)) {
 		at := at + "/match/" + name
 		i, err := r.table.Column(name)
@@ -159,6 +160,11 @@ func (c *compiler) source(at, setting string, q, sees *query, table, given strin
 	}
 	q.sources = append(q.sources, s)
 	return s
+}
+
+func (c *compiler) nextSource() int {
+	c.sources++
+	return c.sources
 }
 
 // alias keeps names apart by depth, so that an outer expression means the same inside a child query.

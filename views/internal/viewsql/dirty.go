@@ -171,7 +171,7 @@ func (t *stored) dirtOf(changed map[string]*fold.Changes) *dirt {
 }
 
 func changesOf(changed map[string]*fold.Changes, s *source) []fold.Change {
-	if changes := changed[s.relation.sql]; changes != nil {
+	if changes := changed[s.sql]; changes != nil {
 		return changes.Rows
 	}
 	return nil

@@ -42,6 +42,8 @@ type source struct {
 	query        *query
 	match        []pair
 	required     bool
+	// number is its place among all sources, as they were compiled.
+	number int
 }
 
 // A pair says that a column of a source equals an expression over earlier sources.

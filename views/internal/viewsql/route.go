@@ -103,7 +103,7 @@ func (c *compiler) indexable(r *relation, term string) bool {
 	}
 	columns := sqltext.Join(r.columns, ", ", func(c column) string { return sqltext.Name(c.name) + " " + c.typ.name })
 	_, err := c.conn.Exec(c.ctx, fmt.Sprintf("CREATE TEMP TABLE _probe (%s) ON COMMIT DROP; CREATE INDEX ON _probe (%s)", columns, term))
-	if err != nil && !postgres.Is(err, "42") {
+	if err != nil && !postgres.Is(err, "42", "0A") {
 		c.err = err
 	}
 	return err == nil

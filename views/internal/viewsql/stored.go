@@ -36,10 +36,10 @@ func (c *compiler) store(name string, q *query, fields, key []*field) *stored {
 		all.merge(t.reads[len(t.reads)-1])
 	}
 	delete(all, root)
-	for s := range all {
+	// One index may make another needless, so every process must ask for them in the same order.
+	for _, s := range slices.SortedFunc(maps.Keys(all), func(a, b *source) int { return cmp.Compare(a.number, b.number) }) {
 		t.routes = append(t.routes, c.route(t, s))
 	}
-	slices.SortFunc(t.routes, func(a, b *route) int { return cmp.Compare(a.sql, b.sql) })
 
 	// Room on each page lets most updates stay there, and so leave the indexes alone.
 	c.DDL = append(c.DDL, fmt.Sprintf("CREATE TABLE %s (%s) WITH (fillfactor = 80)", t.sql, columnsOf(fields)))

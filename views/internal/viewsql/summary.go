@@ -30,7 +30,7 @@ func (c *compiler) newSummary(at string, g *aggregation, keys []expr, in *query)
 		r.columns, r.key = append(r.columns, column{"g" + strconv.Itoa(i), k.typ}), append(r.key, i)
 	}
 	s := &summary{relation: r, aggregation: g, keys: keys, partsSQL: sqltext.Name(c.schema, "p"+name[1:])}
-	s.source = &source{relation: r, alias: in.alias("_summary"), query: in}
+	s.source = &source{relation: r, alias: in.alias("_summary"), query: in, number: c.nextSource()}
 	in.sources = []*source{s.source}
 	return s
 }

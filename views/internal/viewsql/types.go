@@ -25,7 +25,6 @@ type sqlType struct {
 
 var (
 	boolean  = typeOfCell(cell.Boolean)
-	bigint   = typeOfCell(cell.Bigint)
 	numeric  = typeOfCell(cell.Numeric)
 	interval = sqlType{name: "interval", oid: pgtype.IntervalOID, arrayOID: pgtype.IntervalArrayOID}
 	byOID    = fieldTypes()

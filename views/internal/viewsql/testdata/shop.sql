@@ -15,8 +15,8 @@ CREATE TABLE "shop"."v_customers" ("id" bigint, "name" text, "tier" text, "order
 ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 
 -- Indexes
-CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku");
 CREATE INDEX IF NOT EXISTS "i_orders_4d68bb53ab" ON "shop"."t_orders" ("customer_id");
+CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku");
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_customers" ON "shop"."v_customers" ("id");
 CREATE INDEX IF NOT EXISTS "x_orders_440d7e168c" ON "shop"."v_orders" ("customer_id", "id");
@@ -87,6 +87,13 @@ INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS
     FROM "shop"."t_orders" "orders"
     LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id";
 
+-- orders: the rows that show a change to customers
+SELECT DISTINCT _root.*
+    FROM unnest($1) _changed (c0),
+    LATERAL (SELECT "orders"."id"
+    FROM "shop"."t_orders" "orders"
+    WHERE ("orders"."customer_id") = (_changed.c0) OFFSET 0) _root;
+
 -- orders: the rows that show a change to products
 SELECT DISTINCT _root.*
     FROM unnest($1) _changed (c0),
@@ -95,13 +102,6 @@ SELECT DISTINCT _root.*
     LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
     JOIN "shop"."t_order_items" "order_items@1" ON "order_items@1"."order_id" = "orders"."id"
     WHERE ("order_items@1"."sku") = (_changed.c0) OFFSET 0) _root;
-
--- orders: the rows that show a change to customers
-SELECT DISTINCT _root.*
-    FROM unnest($1) _changed (c0),
-    LATERAL (SELECT "orders"."id"
-    FROM "shop"."t_orders" "orders"
-    WHERE ("orders"."customer_id") = (_changed.c0) OFFSET 0) _root;
 
 -- orders: new, changed and deleted rows
 INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
