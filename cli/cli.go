@@ -36,6 +36,7 @@ func commands(own definitions) []*cli.Command {
 		verifyCommand(),
 		deadLettersCommand(own),
 		skipCommand(),
+		removeCommand(),
 		produceCommand(),
 		relayCommand(),
 		sagasCommand(),

@@ -46,6 +46,21 @@ func rollbackCommand(own definitions) *cli.Command {
 	}
 }
 
+func removeCommand() *cli.Command {
+	return &cli.Command{
+		Name: "remove", ArgsUsage: "PROJECTION", Before: countArguments(1, 1),
+		Usage:       "delete a projection with all its versions, rows, offsets and dead letters",
+		Description: "Stop its workers first: one that starts builds it again.\n\n" + examples("projector remove shop --yes"),
+		Flags:       connectionFlags(&cli.BoolFlag{Name: "yes", Usage: "confirm; what the topics no longer hold cannot be built again"}),
+		Action: withEnv(func(ctx context.Context, cmd *cli.Command, env projector.Env) error {
+			if !cmd.Bool("yes") {
+				return usagef(cmd, "this deletes every row of %s; confirm with --yes", cmd.Args().First())
+			}
+			return versions.Remove(ctx, env, cmd.Args().First())
+		}),
+	}
+}
+
 type versionChange func(context.Context, projector.Env, string, []*views.Projection, versions.RebuildOptions) (*versions.Outcome, error)
 
 func bringUp(ctx context.Context, cmd *cli.Command, env projector.Env, own definitions, change versionChange) error {

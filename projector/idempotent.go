@@ -27,8 +27,8 @@ type Idempotent struct {
 	Park bool
 	// Handle gets events in order within each partition. It may be called again with the same
 	// events after a rollback, and at once for different partitions. An error or a panic is
-	// blamed on an event, which is found by halving the batch, unless the error is an outage: a
-	// lost connection, a conflict between transactions, or one that wraps [ErrRetry].
+	// blamed on an event, which is found by halving the batch, unless the error wraps [ErrRetry],
+	// or is one of PostgreSQL's or the registry's that no value caused. Those are retried.
 	Handle func(ctx context.Context, tx pgx.Tx, events []*Message) error
 }
 
@@ -76,10 +76,13 @@ type reader struct {
 // Run migrates the database, and works on this process's share of the partitions until ctx ends.
 func (i Idempotent) Run(ctx context.Context, env Env) error {
 	c, err := i.Open(ctx, env)
+	if ctx.Err() != nil {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
-	if _, err := c.Retry(ctx, Selection{}); err != nil {
+	if _, err := c.Retry(ctx, Selection{}); err != nil && ctx.Err() == nil {
 		c.Log.Warn("cannot retry the dead letters", "error", err)
 	}
 	c.Run(ctx)
@@ -140,6 +143,8 @@ func (s Subscription) spec() (spec extract.Spec, err error) {
 	return spec, err
 }
 
+const inFailedTransaction = "25P02"
+
 type ownHandler struct {
 	Idempotent
 	registry *schema.Registry
@@ -170,10 +175,11 @@ func (h *ownHandler) Apply(ctx context.Context, b *Batch) error {
 		messages[i] = e.Data.(*Message)
 	}
 	err := h.Handle(ctx, b.Tx, messages)
-	if err == nil && b.Tx.Conn().PgConn().TxStatus() == 'E' {
+	// A handler that drops a statement's error meets the aborted transaction at its next one, or not at all.
+	if postgres.Is(err, inFailedTransaction) || err == nil && b.Tx.Conn().PgConn().TxStatus() == 'E' {
 		err = errors.New("a statement failed, and the handler did not return its error")
 	}
-	// Any error of the server but one over a value is the program's or the server's, not an event's.
+	// The writer sorts PostgreSQL's errors: only a refused value is an event's fault.
 	outage := errors.Is(err, ErrRetry) || errors.Is(err, schema.ErrUnavailable) || b.Tx.Conn().IsClosed() || postgres.Is(err, "")
 	if _, blamed := errors.AsType[*rejection](err); err == nil || blamed || outage || ctx.Err() != nil {
 		return err

@@ -80,16 +80,13 @@ func SetState(ctx context.Context, tx pgx.Tx, id int32, state State) error {
 	return err
 }
 
-// Drop removes a consumer with its offsets, inbox and dead letters, and returns its Kafka group.
-func Drop(ctx context.Context, tx pgx.Tx, id int32) (group string, err error) {
+// Drop removes a consumer with its offsets, inbox and dead letters.
+func Drop(ctx context.Context, tx pgx.Tx, id int32) error {
 	if err := Hold(ctx, tx, id); err != nil {
-		return "", err
+		return err
 	}
-	if _, err := tx.Exec(ctx, "DROP TABLE "+catalog.Inbox(id)); err != nil {
-		return "", err
-	}
-	err = tx.QueryRow(ctx, `DELETE FROM viewfold.consumers WHERE id = $1 RETURNING kafka_group`, id).Scan(&group)
-	return group, err
+	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE %s; DELETE FROM viewfold.consumers WHERE id = %d", catalog.Inbox(id), id))
+	return err
 }
 
 // Inherit gives a new consumer the offsets, inbox and dead letters of another. The caller copies

@@ -65,9 +65,16 @@ func (k *keeper) pointNames(ctx context.Context, tx pgx.Tx, s *state, e *engine.
 func (k *keeper) replaceNames(ctx context.Context, tx pgx.Tx, s *state, e *engine.Engine) error {
 	err := k.tryNames(ctx, tx, s, e)
 	// These classes are dependent objects, and statements that are wrong or not allowed.
-	if cause, refused := errors.AsType[*pgconn.PgError](err); refused && postgres.Is(err, "2B", "42", "0A") {
-		return blockedf("the SQL names in schema %s cannot move to the new version: %w. Change or drop what is in the way",
-			k.name, fmt.Errorf("%w%s", err, strings.TrimSuffix(": "+cause.Detail, ": ")))
+	if postgres.Is(err, "2B", "42", "0A") {
+		return blockedf("the SQL names in schema %s cannot move to the new version: %w. Change or drop what is in the way", k.name, withDetail(err))
+	}
+	return err
+}
+
+// withDetail adds the part of PostgreSQL's message that names dependent objects.
+func withDetail(err error) error {
+	if cause, found := errors.AsType[*pgconn.PgError](err); found && cause.Detail != "" {
+		return fmt.Errorf("%w: %s", err, cause.Detail)
 	}
 	return err
 }

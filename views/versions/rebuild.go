@@ -219,27 +219,3 @@ func (k *keeper) sizes(ctx context.Context, old, v *version) (sizes []Size, err 
 	})
 	return sizes, err
 }
-
-// Cancel gives up the build or rollback that is under way, and removes what it made.
-func Cancel(ctx context.Context, env projector.Env, name string) error {
-	k, err := find(ctx, env, name, nil)
-	if err != nil {
-		return err
-	}
-	var v *version
-	err = k.insist(ctx, func(tx pgx.Tx, s *state) error {
-		if v = s.pending(); v == nil {
-			return fmt.Errorf("no build of %s is under way", k.name)
-		}
-		if s.live == nil { // with nothing live, a worker that starts again should build again
-			if _, err := tx.Exec(ctx, `DELETE FROM viewfold.definitions WHERE projection = $1`, k.name); err != nil {
-				return err
-			}
-		}
-		return k.want(ctx, tx, s.live)
-	})
-	if err != nil {
-		return err
-	}
-	return retry.Forever(ctx, k.Log, "drop the version", func() error { return k.drop(ctx, v) })
-}

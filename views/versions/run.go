@@ -14,8 +14,11 @@ import (
 	"github.com/viewfold/viewfold/views"
 )
 
-// After a step that a person must unblock, a worker rests this many times as long as the step took.
-const restFactor = 20
+const (
+	// After a step that a person must unblock, a worker rests this many times as long as the step took.
+	restFactor  = 20
+	longestRest = time.Minute
+)
 
 // RunOptions changes what [Run] does.
 type RunOptions struct {
@@ -31,13 +34,24 @@ type RunOptions struct {
 // Run is a worker. It migrates the database, deploys definitions that it has never seen, builds
 // and swaps versions, and applies events, until ctx ends.
 func Run(ctx context.Context, env projector.Env, projections []*views.Projection, options RunOptions) error {
-	if err := deployAll(ctx, env, projections, options); err != nil {
-		return err
+	err := deployAll(ctx, env, projections, options)
+	if err == nil {
+		err = runAll(ctx, env, projections, options)
 	}
+	if ctx.Err() != nil && !options.UntilCaughtUp {
+		return nil
+	}
+	return err
+}
+
+func runAll(ctx context.Context, env projector.Env, projections []*views.Projection, options RunOptions) error {
+	watch := newWatch()
+	defer background(ctx, func(ctx context.Context) { watch.run(ctx, env.DB) })()
 	var tasks sync.WaitGroup
 	errs := make([]error, len(projections))
 	for i, p := range projections {
 		k := newKeeper(env, p.Name, projections)
+		k.watch = watch
 		tasks.Go(func() { errs[i] = k.run(ctx, options.UntilCaughtUp) })
 	}
 	tasks.Wait()
@@ -49,7 +63,7 @@ func (k *keeper) run(ctx context.Context, untilCaughtUp bool) error {
 		return err
 	}
 	defer background(ctx, k.warn)()
-	defer background(ctx, func(ctx context.Context) { k.feed(ctx, (*state).active, (*projector.Consumer).Run) })()
+	defer background(ctx, k.feed)()
 	if untilCaughtUp {
 		return k.catchUp(ctx)
 	}
@@ -90,27 +104,28 @@ func (k *keeper) resume(ctx context.Context) error {
 	return nil
 }
 
-// repeat runs a step again and again, and logs each failure once.
+// repeat runs a step whenever the versions change, and again after a failure, which it logs once.
 func (k *keeper) repeat(ctx context.Context, step func(context.Context) error) {
-	var last string
-	for rest := time.Duration(0); retry.Sleep(ctx, rest); {
-		began := time.Now()
+	for last := ""; ctx.Err() == nil; {
+		changed, began := k.watch.changed(), time.Now()
 		err := step(ctx)
-		if rest = pollInterval; err == nil {
-			last = ""
-			continue
-		}
-		if ctx.Err() != nil || passing(err) {
-			continue
-		}
-		rest = 4 * pollInterval
-		log := k.Log.Warn
+		rest, log := 4*pollInterval, k.Log.Warn
 		if isBlocked(err) {
-			log, rest = k.Log.Error, min(max(rest, restFactor*time.Since(began)), time.Minute)
+			rest, log = min(max(rest, restFactor*time.Since(began)), longestRest), k.Log.Error
 		}
-		if err.Error() != last {
+		switch {
+		case err == nil:
+			rest, last = longestRest, ""
+		case passing(err):
+			rest = pollInterval
+		case err.Error() != last && ctx.Err() == nil:
 			last = err.Error()
 			log("waiting", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(rest):
 		}
 	}
 }
@@ -129,17 +144,20 @@ func (k *keeper) promoteNoted(ctx context.Context, v *version) error {
 	return err
 }
 
-// feed keeps a consumer at work for each of the chosen versions.
-func (k *keeper) feed(ctx context.Context, choose func(*state) []*version, work func(*projector.Consumer, context.Context)) {
-	running := map[int32]context.CancelFunc{}
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
+// feed keeps a consumer at work for each version that takes events.
+func (k *keeper) feed(ctx context.Context) {
+	running := map[int32]func(){}
+	defer func() {
+		for _, stop := range running {
+			stop()
+		}
+	}()
 	k.repeat(ctx, func(ctx context.Context) error {
 		s, err := k.read(ctx, k.DB)
 		if err != nil {
 			return err
 		}
-		chosen := choose(s)
+		chosen := s.active()
 		for id, stop := range running {
 			if !slices.ContainsFunc(chosen, func(v *version) bool { return v.id == id }) {
 				stop()
@@ -153,9 +171,7 @@ func (k *keeper) feed(ctx context.Context, choose func(*state) []*version, work 
 			}
 			e, err := k.engine(ctx, v)
 			if errs = append(errs, err); err == nil {
-				ctx, stop := context.WithCancel(ctx)
-				running[v.id] = stop
-				tasks.Go(func() { work(e.Consumer(v.id, false), ctx) })
+				running[v.id] = background(ctx, e.Consumer(v.id, false).Run)
 			}
 		}
 		return errors.Join(errs...)

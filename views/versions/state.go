@@ -78,6 +78,8 @@ type keeper struct {
 	name string
 	// own is this process's definition, if it has one. Only it has the code of Go handlers.
 	own *views.Projection
+	// watch is set in a worker.
+	watch *watch
 }
 
 func newKeeper(env projector.Env, name string, own []*views.Projection) *keeper {

@@ -21,7 +21,6 @@ const (
 	readerPoll = 20 * time.Millisecond
 	// The SQL names stand still while a move waits for readers. The wait doubles after each miss.
 	firstReaderWait, longestReaderWait = 2 * time.Second, 32 * time.Second
-	groupTimeout                       = 2 * time.Second
 )
 
 var errReaders = errors.New("the SQL names stay on the old version until older transactions end; a worker then moves them")
@@ -186,34 +185,6 @@ func (t *tidier) syncIndexes(ctx context.Context, e *engine.Engine) error {
 			return errors.Join(blockedf("the index on %s %s cannot be built: %w. Deploy a definition without it", index.Table, index.Definition, err), drop(index.Name))
 		} else if err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// drop removes a version that has no role.
-func (k *keeper) drop(ctx context.Context, v *version) error {
-	// A build holds locks for as long as a statement takes, and ends once it sees that it is not wanted.
-	var group string
-	err := k.change(ctx, swapWait, func(tx pgx.Tx, s *state) (err error) {
-		if !slices.ContainsFunc(s.unused(), v.is) {
-			return nil
-		}
-		if group, err = projector.Drop(ctx, tx, v.id); err != nil {
-			return err
-		}
-		return engine.Exec(ctx, tx, "DROP SCHEMA "+sqltext.Name(v.schema)+" CASCADE")
-	})
-	if err != nil || group == "" {
-		return err
-	}
-	k.Log.Info("a version was dropped", "version", v.number)
-	brief, cancel := context.WithTimeout(ctx, groupTimeout)
-	defer cancel()
-	for err = k.Kafka.DeleteGroup(brief, group); err != nil; err = k.Kafka.DeleteGroup(brief, group) {
-		if !retry.Sleep(brief, pollInterval) {
-			k.Log.Warn("cannot delete the consumer group; Kafka will expire it", "group", group, "error", err)
-			break
 		}
 	}
 	return nil
