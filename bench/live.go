@@ -13,7 +13,7 @@ const warmEvents = 2000
 // fingerprint stands for every value of every order, whichever way its items are stored.
 const fingerprint = `
 	SELECT count(*) || ' orders, checksum ' || sum(hashtextextended(jsonb_build_array(
-		id, status, extract(epoch FROM placed_at), refunded, customer_id, customer_name, total, to_jsonb(items))::text, 0))
+		id, status, extract(epoch FROM placed_at), trim_scale(refunded), customer_id, customer_name, total, to_jsonb(items))::text, 0))
 	FROM shop.orders`
 
 // stage is one timed command. The stages of a contender follow each other in one database.

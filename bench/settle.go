@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -60,6 +61,7 @@ func (h *heat) read(ctx context.Context) (r reading, err error) {
 func (h *heat) settle(ctx context.Context) (reading, error) {
 	var readings []reading
 	began := time.Now()
+	var said string
 	for checked := began; retry.Sleep(ctx, readInterval); {
 		now, err := h.read(ctx)
 		if err != nil {
@@ -79,8 +81,13 @@ func (h *heat) settle(ctx context.Context) (reading, error) {
 			h.rounds++
 			return h.atLastCommit(ctx, readings)
 		}
-		if checked = time.Now(); min(time.Since(now.lastWrite), time.Since(began)) > stalled {
+		checked = time.Now()
+		switch waited := min(time.Since(now.lastWrite), time.Since(began)); {
+		case waited > stalled:
 			return now, fmt.Errorf("it wrote nothing for %v, and %s", stalled, fault)
+		case waited > stalled/10 && fault != said:
+			said = fault
+			fmt.Fprintf(os.Stderr, "  waiting for %s: %s\n", h.name, fault)
 		}
 	}
 	return reading{}, ctx.Err()
@@ -102,7 +109,7 @@ func (h *heat) check(ctx context.Context) (fault string, err error) {
 		*h.agreed = append(*h.agreed, got)
 	}
 	if want := (*h.agreed)[h.rounds]; got != want {
-		return fmt.Sprintf("has %s where the first contender had %s", got, want), nil
+		return fmt.Sprintf("it has %s where the first contender had %s", got, want), nil
 	}
 	return "", nil
 }
