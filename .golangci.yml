@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [apachekafka, interop]
+  build-tags: [apachekafka, interop, proof]
 
 issues:
   max-issues-per-linter: 0

@@ -1,4 +1,4 @@
-TAGS := apachekafka,interop
+TAGS := apachekafka,interop,proof
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -12,7 +12,7 @@ NODE_PEERS = $(dir $(call files,*/package.json :!bench))
 NODE_MODULES = $(addsuffix node_modules,$(NODE_PEERS))
 INTEROP_TESTS = $(call tests-with,^//go:build.*interop)
 
-.PHONY: build demo test test-kafka test-interop lint lint-go lint-scripts lint-java bench bench-full dist clean help
+.PHONY: build demo test test-kafka test-interop test-proof lint lint-go lint-scripts lint-java bench bench-full dist clean help
 
 build: ## Build bin/projector and bin/query-api
 	go build -o bin/ ./cmd/...
@@ -30,6 +30,9 @@ test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (n
 	go test -tags interop -run "^($$(grep -hoE '^func Test\w+' $(INTEROP_TESTS) </dev/null | cut -c 6- | paste -sd '|' -))\$$" \
 		$(call packages,$(INTEROP_TESTS))
 
+test-proof: ## Run Debezium, Apicurio, three Kafka brokers and random schemas (needs Java 17, Maven and Python); PROOF holds flags
+	go test -tags proof -count 1 -timeout 1h -v ./internal/proof $(PROOF)
+
 lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff, mypy and Node.js)
 
 lint-go:
@@ -46,7 +49,8 @@ lint-scripts: $(NODE_MODULES)
 	mypy --check-untyped-defs --ignore-missing-imports --cache-dir .cache/mypy $(call files,*.py)
 	for peer in $(NODE_PEERS); do npm --prefix $$peer run --silent --if-present lint || exit 1; done
 
-lint-java: ## Compile the benchmarks' JVM peers with warnings as errors (needs Java 17 and Maven)
+lint-java: ## Compile the Java of tests and benchmarks with warnings as errors (needs Java 17 and Maven)
+	internal/proof/testdata/java/build.sh >/dev/null
 	bench/peers/build.sh streams >/dev/null
 	bench/peers/build.sh flink >/dev/null
 

@@ -196,3 +196,12 @@ func TestRegisterAndLatest(t *testing.T) {
 	_, err = strict.Register(t.Context(), "a", `"long"`)
 	assert.ErrorIs(t, err, schema.ErrRefused)
 }
+
+func TestAnAnswerThatIsTooLongIsAnOutage(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"schema": "\"long\""`+strings.Repeat(" ", 64<<20)+"}")
+	})
+	err := readSeven(t, schema.Config{URL: url})
+	require.ErrorIs(t, err, schema.ErrUnavailable)
+	require.ErrorContains(t, err, "longer than 64 MiB")
+}

@@ -26,6 +26,11 @@ func Convert(t *Type, to cell.Type) (Converter, error) {
 		return func(r *Reader, b *cell.Buffer) error { return b.Parse(to, r.Bytes()) }, nil
 	case t.Cell.IsInteger():
 		return func(r *Reader, b *cell.Buffer) error { return b.Int(to, r.Long()) }, nil
+	case t.isMoment() && to == cell.Text:
+		return func(r *Reader, b *cell.Buffer) error {
+			t.momentText(r, b)
+			return nil
+		}, nil
 	case t.unit != 0 && to != cell.Text:
 		return func(r *Reader, b *cell.Buffer) error { return t.temporal(b, to, r.Long()) }, nil
 	case t.Cell == to && to == cell.Numeric:

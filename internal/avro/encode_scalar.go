@@ -166,7 +166,7 @@ func (e *encoder) moment(t *Type, v reflect.Value) error {
 		at, exact = cell.ParseInstant(v.String())
 		e.stretch++
 	}
-	if !exact || t.unit == day {
+	if !exact || t.unit == day && (!isString(v) || at.Unix()%86400 != 0 || at.Nanosecond() != 0) {
 		c, err := toCell(t, t.Cell, v)
 		if err != nil {
 			return err

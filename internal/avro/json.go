@@ -56,6 +56,10 @@ func (w jsonWriter) value(t *Type) error {
 	case t.Kind == String:
 		_, err := w.text(string(w.r.Bytes()))
 		return err
+	case t.isMoment():
+		w.write(`"`)
+		t.momentText(w.r, w.b)
+		w.write(`"`)
 	case t.Cell != 0:
 		return w.scalar(t)
 	case t.Kind == Array:

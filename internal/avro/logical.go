@@ -107,7 +107,8 @@ func number(attribute any) int {
 	return int(n)
 }
 
-// What Debezium's PostgreSQL connector writes for infinity and -infinity.
+// What Debezium's PostgreSQL connector writes for infinity and -infinity. Its snapshots write numbers
+// that are further out still.
 const lastStamp, firstStamp = 9223372036825200000, -9223372036832400000
 
 var (
@@ -129,7 +130,7 @@ func (t *Type) infinities() (first, last int64) {
 // instant returns the time that n of the type's units stand for, unless n is Debezium's infinity.
 func (t *Type) instant(n int64) (at time.Time, finite bool) {
 	if t.Connect != "" {
-		if first, last := t.infinities(); n == first || n == last {
+		if first, last := t.infinities(); n <= first || n >= last {
 			return at, false
 		}
 	}
@@ -158,6 +159,22 @@ func (t *Type) temporal(b *cell.Buffer, to cell.Type, n int64) error {
 	}
 	b.Infinity(to, n > 0)
 	return nil
+}
+
+// isMoment reports whether t is a date or a timestamp.
+func (t *Type) isMoment() bool { return t.unit != 0 && t.Cell != cell.Time }
+
+// momentText writes a date or a timestamp as text, which holds more years than its own cell does.
+func (t *Type) momentText(r *Reader, b *cell.Buffer) {
+	n := r.Long()
+	switch at, finite := t.instant(n); {
+	case finite:
+		b.B = t.Cell.AppendInstant(b.B, at)
+	case n > 0:
+		b.B = append(b.B, "infinity"...)
+	default:
+		b.B = append(b.B, "-infinity"...)
+	}
 }
 
 // decimal writes a numeric cell.

@@ -3,6 +3,8 @@ package cell
 import (
 	"fmt"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -23,7 +25,7 @@ func (b *Buffer) Moment(t Type, at time.Time) error {
 	seconds := at.Unix() - epochSecond
 	switch {
 	case seconds < firstDay*secondsPerDay || seconds >= endOfDates*secondsPerDay || t != Date && seconds >= endOfStamps*secondsPerDay:
-		return fmt.Errorf("the year %d does not fit %s", at.UTC().Year(), t)
+		return fmt.Errorf("the year %d does not fit %s; a text column would take it", at.UTC().Year(), t)
 	case t != Date:
 		b.B = be.AppendUint64(b.B, uint64(seconds*1e6+int64(at.Nanosecond()/1e3)))
 	case seconds%secondsPerDay != 0 || at.Nanosecond() != 0:
@@ -70,12 +72,22 @@ var layouts = []string{
 	"2006-01-02T15:04:05Z07:00:00", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", "2006-01-02Z",
 }
 
+// signedYear is how ISO 8601 writes a year outside 0 to 9999.
+var signedYear = regexp.MustCompile(`^[+-]\d{4,9}`)
+
 // ParseInstant reads an ISO 8601 date, or date and time. Without an offset it is in UTC.
 func ParseInstant(text string) (time.Time, bool) {
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	shift := 0
+	if digits := signedYear.FindString(text); digits != "" {
+		// Go's parser reads four digits, and the calendar repeats every 400 years.
+		year, _ := strconv.Atoi(digits)
+		standIn := 2000 + year%400
+		text, shift = strconv.Itoa(standIn)+text[len(digits):], year-standIn
+	}
 	for _, layout := range layouts {
-		if at, err := time.Parse(layout, text); err == nil {
-			return at, true
+		if at, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
+			return at.AddDate(shift, 0, 0), true
 		}
 	}
 	return time.Time{}, false
@@ -111,12 +123,24 @@ func (t Type) appendMoment(dst, c []byte) []byte {
 		return append(dst, "infinity"...)
 	case !finite:
 		return append(dst, "-infinity"...)
-	case t == Date:
-		return at.AppendFormat(dst, time.DateOnly)
-	case t == Timestamp:
-		return at.AppendFormat(dst, "2006-01-02T15:04:05.999999")
 	}
-	return at.AppendFormat(dst, time.RFC3339Nano)
+	return t.AppendInstant(dst, at)
+}
+
+// AppendInstant appends the text of a date, timestamp or timestamptz, also of one that is outside
+// PostgreSQL's range. Years are written as the GraphQL API writes them.
+func (t Type) AppendInstant(dst []byte, at time.Time) []byte {
+	layout := "2006-01-02T15:04:05.999999Z"
+	switch t {
+	case Date:
+		layout = time.DateOnly
+	case Timestamp:
+		layout = strings.TrimSuffix(layout, "Z")
+	}
+	if at = at.UTC(); at.Year() < 0 || at.Year() > 9999 {
+		dst, layout = fmt.Appendf(dst, "%+07d", at.Year()), layout[len("2006"):]
+	}
+	return at.AppendFormat(dst, layout)
 }
 
 func appendClock(dst, c []byte) []byte {

@@ -1,12 +1,16 @@
 package extract
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/viewfold/viewfold/internal/avro"
+	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/internal/registry"
 )
 
@@ -50,8 +54,35 @@ func (x *Extractor) keyScope(ctx context.Context) (*scope, error) {
 	return x.key, nil
 }
 
+// isNumberSized reports whether Kafka's ShortSerializer, IntegerSerializer or LongSerializer may have written a key.
+func isNumberSized(key []byte) bool { return len(key) == 2 || len(key) == 4 || len(key) == 8 }
+
+// readKeyNumber serves $key_number. Such a key may look like text or like Avro, so it is never guessed.
+func (x *Extractor) readKeyNumber(w *want) (*leaf, error) {
+	switch key := x.message.Key; {
+	case key == nil:
+		return &nullLeaf, nil
+	case !isNumberSized(key):
+		return nil, fmt.Errorf("the key has %d bytes, and a binary number has 2, 4 or 8; use $key for text or Avro", len(key))
+	default:
+		return &valueLeaf, x.cells.Int(w.plainType(), cell.Int(key))
+	}
+}
+
 // readKey serves $key, and the paths into the value of a record that has no value.
 func (x *Extractor) readKey(ctx context.Context, w *want) (*leaf, error) {
+	l, err := x.readAvroOrTextKey(ctx, w)
+	if err != nil && x.key == nil && !errors.Is(err, registry.ErrUnavailable) && isNumberSized(x.message.Key) && !isPrintable(x.message.Key) {
+		err = fmt.Errorf("%w; if Kafka's LongSerializer or IntegerSerializer wrote the key, take the column from $key_number", err)
+	}
+	return l, err
+}
+
+func isPrintable(key []byte) bool {
+	return utf8.Valid(key) && !bytes.ContainsFunc(key, unicode.IsControl)
+}
+
+func (x *Extractor) readAvroOrTextKey(ctx context.Context, w *want) (*leaf, error) {
 	switch s, err := x.keyScope(ctx); {
 	case err != nil:
 		return nil, err

@@ -26,11 +26,13 @@ const (
 	fromPartition
 	fromOffset
 	fromIndex
+	fromKeyNumber
 )
 
 var origins = []string{
 	fromValue: "$value", fromKey: "$key", fromItem: "$item", fromSource: "$source", fromHeader: "$header",
 	fromTimestamp: "$timestamp", fromPartition: "$partition", fromOffset: "$offset", fromIndex: "$index",
+	fromKeyNumber: "$key_number",
 }
 
 // Path names a place in a record. The zero Path names none.
@@ -41,7 +43,7 @@ type Path struct {
 }
 
 // ParsePath reads a dotted path into the value, or one that starts with $value, $key, $item,
-// $source or $header, or one of $timestamp, $partition, $offset and $index.
+// $source or $header, or one of $timestamp, $partition, $offset, $index and $key_number.
 func ParsePath(text string) (Path, error) {
 	if text == "" {
 		return Path{}, errors.New("the path is empty")

@@ -35,6 +35,8 @@ func (x *Extractor) read(ctx context.Context, w *want) (*leaf, error) {
 		return x.readKey(ctx, w)
 	case fromKey:
 		return x.readKey(ctx, w)
+	case fromKeyNumber:
+		return x.readKeyNumber(w)
 	case fromItem, fromIndex:
 		if x.item == nil {
 			return unknown(w, errNoItem)

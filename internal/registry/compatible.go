@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -49,6 +50,34 @@ func (c restClient) compatible(ctx context.Context, subject string, proposed sr.
 	if config.Err != nil {
 		return Verdict{}, config.Err
 	}
-	result, err := c.api.CheckCompatibility(sr.WithParams(ctx, sr.Verbose), subject, asOnRegistering, proposed)
-	return Verdict{config.Level.String(), result.Is, result.Messages}, err
+	level := config.Level.String()
+	verdict, err := c.judge(ctx, subject, level, proposed, asOnRegistering)
+	if !lacksRoute(err) {
+		return verdict, err
+	}
+	versions := []int{latest.Version}
+	if strings.HasSuffix(level, "_TRANSITIVE") {
+		if versions, err = c.api.SubjectVersions(ctx, subject); err != nil {
+			return Verdict{}, err
+		}
+	}
+	return c.judge(ctx, subject, level, proposed, versions...)
+}
+
+// lacksRoute reports whether the registry, like Apicurio 2, compares only with one version at a time.
+func lacksRoute(err error) bool {
+	response, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && (response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusMethodNotAllowed)
+}
+
+func (c restClient) judge(ctx context.Context, subject, level string, proposed sr.Schema, versions ...int) (Verdict, error) {
+	verdict := Verdict{Level: level, Compatible: true}
+	for _, version := range versions {
+		result, err := c.api.CheckCompatibility(sr.WithParams(ctx, sr.Verbose), subject, version, proposed)
+		if err != nil {
+			return Verdict{}, err
+		}
+		verdict.Compatible, verdict.Messages = verdict.Compatible && result.Is, append(verdict.Messages, result.Messages...)
+	}
+	return verdict, nil
 }

@@ -6,11 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -18,10 +16,7 @@ import (
 	"github.com/viewfold/viewfold/internal/avro"
 )
 
-const (
-	requestTimeout = 15 * time.Second
-	maxReferences  = 1000
-)
+const maxReferences = 1000
 
 // Config is schema.Config, which documents it.
 type Config struct {
@@ -71,7 +66,7 @@ func New(c Config) (*Registry, error) {
 		r.store.context = strings.Trim(name, ":./")
 		urls = append(urls, parsed.String())
 	}
-	options := []sr.ClientOpt{sr.URLs(urls...), sr.UserAgent("viewfold"), sr.HTTPClient(&http.Client{Timeout: requestTimeout})}
+	options := []sr.ClientOpt{sr.URLs(urls...), sr.UserAgent("viewfold"), sr.HTTPClient(httpClient(c.TLS))}
 	switch basic := c.Username != "" || c.Password != ""; {
 	case basic && c.Token != "":
 		return nil, errors.New("give the schema registry a user name and password, or a token, but not both")
@@ -79,9 +74,6 @@ func New(c Config) (*Registry, error) {
 		options = append(options, sr.BasicAuth(c.Username, c.Password))
 	case c.Token != "":
 		options = append(options, sr.BearerToken(c.Token))
-	}
-	if c.TLS != nil {
-		options = append(options, sr.DialTLSConfig(c.TLS))
 	}
 	api, err := sr.NewClient(options...)
 	if err != nil {
