@@ -51,7 +51,7 @@ func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event) (*in
 	_, err := postgres.Pipeline(ctx, tx,
 		postgres.Statement{SQL: "SET LOCAL enable_seqscan = off"},
 		postgres.Statement{
-			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY($1)", Params: uuidArray(ids),
+			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY((SELECT $1)::uuid[])", Params: uuidArray(ids),
 			Row: func(_ []pgconn.FieldDescription, v [][]byte) {
 				in.seen[[16]byte(v[0])] = int64(binary.BigEndian.Uint64(v[1]))
 			},
@@ -131,13 +131,12 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 			return err
 		}
 	}
-	var rows postgres.Rows
-	var seen [8]byte
-	for i, id := range in.added {
-		binary.BigEndian.PutUint64(seen[:], uint64(in.seen[id]))
-		rows.Add(in.added[i][:], seen[:])
-	}
-	return rows.Copy(ctx, tx, catalog.Inbox(in.ID))
+	row := [][]byte{nil, make([]byte, 8)}
+	return postgres.Copy(ctx, tx, catalog.Inbox(in.ID), len(in.added), func(i int) [][]byte {
+		row[0] = in.added[i][:]
+		binary.BigEndian.PutUint64(row[1], uint64(in.seen[in.added[i]]))
+		return row
+	})
 }
 
 func (in *inbox) committed() {

@@ -178,7 +178,7 @@ func (w *world) traffic(n int, pause time.Duration) (stop func()) {
 // and fees only grow, so a smaller sum is a step back in time. A failure counts unless it is excused.
 func (w *world) watch(excused func(began time.Time) bool) (stop func()) {
 	w.Helper()
-	api, err := query.New(w.Context(), query.Config{DatabaseURL: w.databaseURL, Logger: w.Env.Log})
+	api, err := query.New(w.Context(), query.Config{DatabaseURL: w.databaseURL, Logger: w.Log})
 	require.NoError(w, err)
 	w.Cleanup(api.Close)
 	check := func(what string, pause time.Duration, read func() (int64, error)) func() {

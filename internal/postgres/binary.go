@@ -114,24 +114,43 @@ func Pipeline(ctx context.Context, tx pgx.Tx, statements ...Statement) (int, err
 	return min(done, len(statements)-1), results.Close()
 }
 
-// Rows collects rows for COPY.
-type Rows struct{ data []byte }
-
-// Add appends a row of values in binary form.
-func (r *Rows) Add(values ...[]byte) {
-	r.data = binary.BigEndian.AppendUint16(r.data, uint16(len(values)))
-	for _, value := range values {
-		r.data = appendValue(r.data, value)
-	}
-}
-
-// Copy inserts the rows, which hold every column of the table in order.
-func (r *Rows) Copy(ctx context.Context, tx pgx.Tx, table string) error {
-	if len(r.data) == 0 {
+// Copy inserts rows, which hold every column of the table in order, in binary form. Row is called
+// with 0 to n-1 while PostgreSQL works on the rows before, and returns nil to leave one out.
+func Copy(ctx context.Context, tx pgx.Tx, table string, n int, row func(i int) [][]byte) error {
+	stream := &copyStream{n: n, row: row}
+	if !stream.encodeNext() {
 		return nil
 	}
 	const header, trailer = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00", "\xff\xff"
-	stream := io.MultiReader(strings.NewReader(header), bytes.NewReader(r.data), strings.NewReader(trailer))
-	_, err := tx.Conn().PgConn().CopyFrom(ctx, stream, "COPY "+table+" FROM STDIN (FORMAT binary)")
+	_, err := tx.Conn().PgConn().CopyFrom(ctx, io.MultiReader(strings.NewReader(header), stream, strings.NewReader(trailer)),
+		"COPY "+table+" FROM STDIN (FORMAT binary)")
 	return err
+}
+
+type copyStream struct {
+	next, n int
+	row     func(i int) [][]byte
+	encoded bytes.Buffer
+}
+
+func (s *copyStream) encodeNext() bool {
+	for s.next < s.n {
+		s.next++
+		if values := s.row(s.next - 1); values != nil {
+			data := binary.BigEndian.AppendUint16(s.encoded.AvailableBuffer(), uint16(len(values)))
+			for _, value := range values {
+				data = appendValue(data, value)
+			}
+			s.encoded.Write(data)
+			return true
+		}
+	}
+	return false
+}
+
+func (s *copyStream) Read(p []byte) (int, error) {
+	for more := true; more && s.encoded.Len() < len(p); {
+		more = s.encodeNext()
+	}
+	return s.encoded.Read(p)
 }

@@ -32,7 +32,7 @@ func TestTheAPIFollowsAChangeOfTypeThroughPgBouncerWithAReadOnlyRole(t *testing.
 
 	var asks []func() string
 	for _, database := range []string{l.url, asReader.String()} {
-		api, err := query.New(l.ctx(), query.Config{DatabaseURL: database, Logger: l.Env.Log})
+		api, err := query.New(l.ctx(), query.Config{DatabaseURL: database, Logger: l.Log})
 		require.NoError(t, err)
 		t.Cleanup(api.Close)
 		asks = append(asks, func() string {

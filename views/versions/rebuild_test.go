@@ -28,7 +28,7 @@ func TestARebuildReplaysSwapsAndCountsRows(t *testing.T) {
 	assert.Equal(t, []string{"2 previous", "3 live"}, l.roles())
 	assert.Empty(t, l.column(`SELECT nspname FROM pg_namespace WHERE nspname = 'viewfold_library_1'`))
 
-	_, err = versions.Rebuild(l.ctx(), l.Env, "libary", nil, plainly)
+	_, err = versions.Rebuild(l.ctx(), l.Env, "librari", nil, plainly)
 	require.ErrorContains(t, err, `"library"`)
 }
 

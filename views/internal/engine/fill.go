@@ -21,6 +21,8 @@ const (
 	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL synchronous_commit = off"
 	// A small sample is enough to plan with. Autovacuum takes a larger one later.
 	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
+	// In a child query, a hash or merge join would read the whole of its other table for each parent.
+	byLookups = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off"
 	// leastPages is the size of root below which a view is filled by one statement.
 	leastPages = 64
 )
@@ -85,14 +87,19 @@ func (e *Engine) afterIndexes() (list []string) {
 	return list
 }
 
-// prepare returns the steps that make full tables quick to read.
-func (e *Engine) prepare(tables []string) (steps []step) {
+// index returns the steps that build those of some tables' indexes that a view's SELECT reads
+// through, and those that build the rest.
+func (e *Engine) index(tables []string) (forSelect, rest []step) {
 	for _, index := range e.Views.Indexes {
-		if slices.Contains(tables, index.Table) {
-			steps = append(steps, statements(index.Create(false)))
+		switch create := statements(index.Create(false)); {
+		case !slices.Contains(tables, index.Table):
+		case index.ForSelect:
+			forSelect = append(forSelect, create)
+		default:
+			rest = append(rest, create)
 		}
 	}
-	return steps
+	return forSelect, rest
 }
 
 func analyzeAll(tables []string) (steps []step) {
@@ -108,7 +115,9 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	helpers, views := e.derived()
 	var fillHelpers, fillViews []step
 	for _, v := range e.Views.All {
-		fillHelpers = append(fillHelpers, named(v, statements(v.FillHelpers()...)))
+		if list := v.FillHelpers(); len(list) > 0 {
+			fillHelpers = append(fillHelpers, named(v, statements(list...)))
+		}
 		var pages int64
 		if err := e.env.DB.QueryRow(ctx, viewsql.PagesSQL, v.Root()).Scan(&pages); err != nil {
 			return err
@@ -120,13 +129,19 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 			if i == n-1 {
 				to = math.MaxUint32
 			}
-			fillViews = append(fillViews, named(v, statements(v.Fill(pages*i/n, to))))
+			fillViews = append(fillViews, named(v, statements(byLookups, v.Fill(pages*i/n, to))))
 		}
 	}
+	tables := e.Fold.Relations()
+	onTables, laterOnTables := e.index(tables)
+	onHelpers, laterOnHelpers := e.index(helpers)
+	_, onViews := e.index(views)
+	// ANALYZE waits for an index of its table to be built, so those two never share a stage.
 	for _, steps := range [][]step{
-		e.prepare(e.Fold.Relations()), analyzeAll(e.Fold.Relations()),
-		fillHelpers, e.prepare(helpers), analyzeAll(helpers),
-		append(fillViews, extra), e.prepare(views), {statements(e.afterIndexes()...)}, analyzeAll(views),
+		onTables, analyzeAll(tables),
+		fillHelpers, onHelpers, analyzeAll(helpers),
+		append(fillViews, extra), slices.Concat(laterOnTables, laterOnHelpers, onViews),
+		{statements(e.afterIndexes()...)}, analyzeAll(views),
 	} {
 		if err := together(ctx, lease, steps...); err != nil {
 			return err

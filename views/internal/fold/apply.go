@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,16 @@ import (
 
 // Apply folds a batch into the tables, and returns what changed in each of them.
 func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
-	states := make([]*state, len(f.Tables))
+	states, ops := make([]*state, len(f.Tables)), make([]int, len(f.Tables))
+	for _, e := range b.Events {
+		for _, o := range opsOf(e) {
+			ops[o.table.number]++
+		}
+	}
 	for _, e := range b.Events {
 		for _, o := range opsOf(e) {
 			if states[o.table.number] == nil {
-				states[o.table.number] = newState(o.table, len(b.Events))
+				states[o.table.number] = newState(o.table, ops[o.table.number])
 			}
 			states[o.table.number].want(o)
 		}
@@ -51,7 +57,7 @@ type state struct {
 	rows  map[string]*row
 	order []*row
 	// wanted holds, for each shape, the keys to read by, and groups the rows under the keys to delete by.
-	wanted []map[string]struct{}
+	wanted [][][]byte
 	groups []map[string][]*row
 	floor  map[string]*floor
 
@@ -66,15 +72,11 @@ type state struct {
 	byteSlab []byte
 }
 
-func newState(t *Table, events int) *state {
-	s := &state{
-		Table: t, rows: make(map[string]*row, events/2), floor: map[string]*floor{}, cells: make([][]byte, len(t.Columns)),
-		wanted: make([]map[string]struct{}, len(t.shapes)), groups: make([]map[string][]*row, len(t.shapes)),
+func newState(t *Table, ops int) *state {
+	return &state{
+		Table: t, rows: make(map[string]*row, ops), order: make([]*row, 0, ops), floor: map[string]*floor{}, cells: make([][]byte, len(t.Columns)),
+		wanted: make([][][]byte, len(t.shapes)), groups: make([]map[string][]*row, len(t.shapes)),
 	}
-	for i := range s.wanted {
-		s.wanted[i] = map[string]struct{}{}
-	}
-	return s
 }
 
 // open reads an op's key into s.cells, and returns the rest of its tuple.
@@ -102,8 +104,8 @@ func (s *state) want(o op) {
 	}
 	s.open(o)
 	key, wanted := s.keyOf(o.lookup, s.cells), s.wanted[o.lookup.number]
-	if _, known := wanted[string(key)]; !known {
-		wanted[string(key)] = struct{}{}
+	if len(wanted) == 0 || !bytes.Equal(wanted[len(wanted)-1], key) {
+		s.wanted[o.lookup.number] = append(wanted, s.keep(key))
 	}
 	if n := o.shape.number; o.verb == remove && n > 0 {
 		if s.groups[n] == nil {

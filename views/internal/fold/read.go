@@ -1,10 +1,10 @@
 package fold
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,16 +16,16 @@ import (
 	"github.com/viewfold/viewfold/projector"
 )
 
-// ByIndex makes the rest of a transaction look rows up through indexes. A batch touches a sliver
+// byIndex makes the rest of a transaction look rows up through indexes. A batch touches a sliver
 // of each table, but statistics lag far behind tables that start empty, and a scan that they
 // suggest would make every batch cost as much as the table is large.
-var ByIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
+var byIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
 	FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin,memoize,material}'::text[]) method`}
 
 // read fetches the stored rows that the batch touches. It locks them, in one order for all
 // workers, so that they stay as read; two workers that both find a key missing meet at its index.
 func read(ctx context.Context, b *projector.Batch, states []*state) error {
-	statements := []postgres.Statement{ByIndex}
+	statements := []postgres.Statement{byIndex}
 	lock := " FOR UPDATE OF t"
 	if b.Loading {
 		lock = ""
@@ -57,13 +57,13 @@ func Lock(relation string) postgres.Statement {
 	return postgres.Statement{SQL: "SELECT pg_advisory_xact_lock(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
 }
 
-func (s *state) readRows(by *shape, keys map[string]struct{}, lock string) postgres.Statement {
+func (s *state) readRows(by *shape, keys [][]byte, lock string) postgres.Statement {
 	arrays := make([]*postgres.Array, len(by.columns))
 	for n, i := range by.columns {
 		arrays[n] = postgres.NewArray(s.Columns[i].Type.ArrayOID(), s.Columns[i].Type.OID())
 	}
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		rest := []byte(key)
+	slices.SortFunc(keys, bytes.Compare)
+	for _, rest := range slices.CompactFunc(keys, bytes.Equal) {
 		for _, array := range arrays {
 			var value []byte
 			value, _, rest = cell.Next(rest)
@@ -72,7 +72,8 @@ func (s *state) readRows(by *shape, keys map[string]struct{}, lock string) postg
 	}
 	read := postgres.Statement{Params: postgres.Params(arrays), Row: s.load}
 	if names := s.Names(by.columns); len(arrays) == 1 {
-		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY($1)%s", s.SQL, names, lock)
+		// The subquery hides the array from the planner, which would estimate each of its elements.
+		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[])%s", s.SQL, names, s.Columns[by.columns[0]].Type, lock)
 	} else {
 		given := sqltext.Join(by.columns, ", ", func(i int) string { return "k." + sqltext.Name(s.Columns[i].Name) })
 		read.SQL = fmt.Sprintf("SELECT t.* FROM unnest(%s) k (%s), LATERAL (SELECT t.ctid, t.* FROM %s t WHERE (%[2]s) = (%[4]s) OFFSET 0%s) t",

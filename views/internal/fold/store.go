@@ -79,13 +79,13 @@ func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err
 		return nil, err
 	}
 	for _, changes := range all {
-		var inserts postgres.Rows
-		for i := range changes.Rows {
-			if change := &changes.Rows[i]; change.Old == nil {
-				inserts.Add(change.New...)
+		err := postgres.Copy(ctx, tx, changes.Table.SQL, len(changes.Rows), func(i int) [][]byte {
+			if changes.Rows[i].Old != nil {
+				return nil
 			}
-		}
-		if err := inserts.Copy(ctx, tx, changes.Table.SQL); err != nil {
+			return changes.Rows[i].New
+		})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -136,7 +136,9 @@ func (c *compiler) childAggregate(s scope, q *query, sql string) expr {
 	direct.sql[kept] = g.fill(value.sql[kept], func(i int) string { return g.calls[i].whole.sql[kept] })
 	e, root := subquery(q, direct, literal("", sqlType{})), q.root()
 	if !g.summable() {
-		e.reads.merge(g.reads())
+		if e.reads.merge(g.reads()); !slices.ContainsFunc(g.calls, func(a *call) bool { return a.name == "" }) {
+			e.totalling = &totalling{g, value.sql[kept]}
+		}
 		return e
 	}
 	keys := each(root.match, func(p pair) expr { return columnOf(root, p.column) })

@@ -237,7 +237,9 @@ func (c *compiler) child(s scope, def views.Field) expr {
 		e = combine(sqlType{name: o.sql + "[]"}, "ARRAY%s", e)
 		e.sql[probe] = "(NULL::record[])"
 	}
-	e.object = o
+	if e.object = o; limit == 0 {
+		e.listing = &listing{query: q, row: row.sql[kept], order: tail.sql[kept]}
+	}
 	return e
 }
 
@@ -269,7 +271,7 @@ func (c *compiler) ordering(at string, q *query, def views.Field) expr {
 	}
 	// With an index in this order, the first few of many children are found without reading the rest.
 	if root := q.root(); len(sorted) > 0 && len(sorted) == len(def.OrderBy) && (def.One || def.Limit > 0) && root.table.Parent == nil {
-		c.index(root.relation, append(root.matchedNames(), sorted...))
+		c.index(root.relation, append(root.matchedNames(), sorted...), len(root.match))
 	}
 	e.write(list(q.root().keyRefs()))
 	return e

@@ -21,6 +21,8 @@ type Index struct {
 	Definition string
 	// Then, if set, is a statement to run once all indexes are built.
 	Then string
+	// ForSelect is set if filling a view reads through the index.
+	ForSelect bool
 
 	terms []string
 }
@@ -31,17 +33,44 @@ func (i Index) Create(concurrently bool) string {
 		map[bool]string{true: "UNIQUE "}[i.Unique], map[bool]string{true: "CONCURRENTLY "}[concurrently], sqltext.Name(i.Name), i.Table, i.Definition)
 }
 
-// index makes sure that some index of a relation starts with the given terms.
-func (c *compiler) index(r *relation, terms []string) {
+// index makes sure that some index of a relation starts with the given terms, for a view's SELECT.
+// The first ones, up to equal, are only ever tested for equality.
+func (c *compiler) index(r *relation, terms []string, equal int) {
+	if index := c.ensure(r, terms, equal); index != nil {
+		index.ForSelect = true
+	}
+}
+
+// ensure is index for any use. It returns the index, or nil if the key serves.
+func (c *compiler) ensure(r *relation, terms []string, equal int) *Index {
 	starts := func(index, terms []string) bool {
 		return len(terms) <= len(index) && slices.Equal(slices.Sorted(slices.Values(index[:len(terms)])), slices.Sorted(slices.Values(terms)))
 	}
 	key := each(r.key, func(i int) string { return sqltext.Name(r.columns[i].name) })
 	holdsKey := !slices.ContainsFunc(key, func(k string) bool { return !slices.Contains(terms, k) })
-	if !r.nullable && (holdsKey || starts(key, terms)) || slices.ContainsFunc(c.Indexes, func(i Index) bool { return i.Table == r.sql && starts(i.terms, terms) }) {
-		return
+	if !r.nullable && (holdsKey || starts(key, terms)) {
+		return nil
 	}
-	c.Indexes = append(c.Indexes, Index{Name: generatedName("i", r.name, terms...), Table: r.sql, Definition: "(" + list(terms) + ")", terms: terms})
+	if i := slices.IndexFunc(c.Indexes, func(i Index) bool { return i.Table == r.sql && starts(i.terms, terms) }); i >= 0 {
+		return &c.Indexes[i]
+	}
+	parts := slices.Clone(terms)
+	for i, term := range terms[:equal] {
+		if slices.ContainsFunc(r.columns, func(c column) bool { return sqltext.Name(c.name) == term && c.typ.name == "text" }) {
+			parts[i] += " text_pattern_ops" // compares bytes, which is much cheaper than a collation
+		}
+	}
+	c.Indexes = append(c.Indexes, Index{Name: generatedName("i", r.name, terms...), Table: r.sql, Definition: "(" + list(parts) + ")", terms: terms})
+	return &c.Indexes[len(c.Indexes)-1]
+}
+
+// hashKey spares each join to a table with a text key a walk of comparisons by collation.
+func (c *compiler) hashKey(r *relation) {
+	key := r.columns[r.key[0]]
+	index := Index{Name: generatedName("h", r.name), Table: r.sql, Definition: "USING hash (" + sqltext.Name(key.name) + ")", ForSelect: true}
+	if len(r.key) == 1 && key.typ.name == "text" && !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {
+		c.Indexes = append(c.Indexes, index)
+	}
 }
 
 // declaredIndexes adds the indexes that a view asks for. Each ends in the key, as every page's order does.

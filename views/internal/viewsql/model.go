@@ -81,17 +81,25 @@ func (q *query) inside(other *query) bool {
 
 // from renders FROM and WHERE, with the given item in place of the root's table.
 func (q *query) from(m mode, root string, conditions ...string) string {
+	return q.joins(m, root) + q.filter(m, conditions)
+}
+
+func (q *query) joins(m mode, root string) string {
 	sql := " FROM " + root + " " + q.root().alias
 	for _, join := range q.sources[1:] {
 		sql += map[bool]string{false: " LEFT JOIN ", true: " JOIN "}[join.required] + join.sql + " " + join.alias + " ON " + and(join.on(m))
 	}
+	return sql
+}
+
+func (q *query) filter(m mode, conditions []string) string {
 	if q.where != nil {
 		conditions = append(slices.Clone(conditions), q.where.sql[m])
 	}
-	if len(conditions) > 0 {
-		sql += " WHERE " + and(conditions)
+	if len(conditions) == 0 {
+		return ""
 	}
-	return sql
+	return " WHERE " + and(conditions)
 }
 
 // members returns what decides which rows of the root count.
@@ -130,6 +138,9 @@ type expr struct {
 	column int
 	// object is set for a nested object, or for a list of them.
 	object *object
+	// One of these may be set if the expression is nothing but a child query.
+	listing   *listing
+	totalling *totalling
 }
 
 func literal(sql string, typ sqlType) expr {
@@ -149,12 +160,14 @@ func combine(typ sqlType, format string, parts ...expr) expr {
 }
 
 func (e *expr) write(sql string) {
+	e.listing, e.totalling = nil, nil
 	for m := range e.sql {
 		e.sql[m] += sql
 	}
 }
 
 func (e *expr) append(other expr) {
+	e.listing, e.totalling = nil, nil
 	for m := range e.sql {
 		e.sql[m] += other.sql[m]
 	}

@@ -24,7 +24,9 @@ type route struct {
 func (c *compiler) route(t *stored, s *source) *route {
 	r, root := &route{source: s}, t.query.root()
 	if s.table != nil && s == s.query.root() {
-		c.index(s.relation, s.matchedNames())
+		c.index(s.relation, s.matchedNames(), len(s.match))
+	} else if s.table != nil {
+		c.hashKey(s.relation)
 	}
 	for _, k := range root.key {
 		for _, p := range s.match {
@@ -87,7 +89,7 @@ func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
 			}
 		}
 		if len(terms) > 0 {
-			c.index(step.relation, terms)
+			c.ensure(step.relation, terms, len(terms))
 			if indexed = true; step != t.query.root() {
 				c.route(t, step) // for the indexes of the rest of the way
 			}

@@ -66,7 +66,7 @@ func namesOf(fields []*field) []string {
 }
 
 func (t *stored) insertAll(conditions ...string) string {
-	return "INSERT INTO " + t.sql + " SELECT " + selectList(t.fields, kept) + t.query.from(kept, t.query.root().sql, conditions...)
+	return "INSERT INTO " + t.sql + " " + t.selectFrom(t.fields, conditions...)
 }
 
 // The statements below take their keys from a FROM item named _k, with the columns k0, k1 and so
@@ -76,8 +76,7 @@ func (t *stored) insertAll(conditions ...string) string {
 func (t *stored) given() []string { return numbered("_k.k", len(t.key)) }
 
 func (t *stored) rowOfKey(fields []*field) string {
-	root := t.query.root()
-	return "(SELECT " + selectList(fields, kept) + t.query.from(kept, root.sql, same(root.keyRefs(), t.given(), t.nullable)) + " OFFSET 0)"
+	return "(" + t.selectFrom(fields, same(t.query.root().keyRefs(), t.given(), t.nullable)) + " OFFSET 0)"
 }
 
 // placeOfKey finds the stored row of each key, as _old._place.

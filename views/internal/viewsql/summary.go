@@ -59,9 +59,9 @@ func (c *compiler) finishSummary(s *summary) {
 	s.parts = c.store("p"+s.name[1:], s.input, fields, key)
 	for i, a := range s.calls {
 		if columns := comparands(s.groupNames(), s.nullable); a.name == "" {
-			c.index(s.parts.relation, columns)
+			c.index(s.parts.relation, columns, len(columns))
 		} else if needsRows(a) {
-			c.index(s.parts.relation, append(columns, "a"+strconv.Itoa(i)))
+			c.index(s.parts.relation, append(columns, "a"+strconv.Itoa(i)), len(columns))
 		}
 	}
 }

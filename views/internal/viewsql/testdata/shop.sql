@@ -16,7 +16,8 @@ ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 
 -- Indexes
 CREATE INDEX IF NOT EXISTS "i_orders_4d68bb53ab" ON "shop"."t_orders" ("customer_id");
-CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku");
+CREATE INDEX IF NOT EXISTS "h_products_0a3e27b8ca" ON "shop"."t_products" USING hash ("sku");
+CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku" text_pattern_ops);
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_customers" ON "shop"."v_customers" ("id");
 CREATE INDEX IF NOT EXISTS "x_orders_440d7e168c" ON "shop"."v_orders" ("customer_id", "id");
@@ -76,16 +77,15 @@ SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at
     LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id";
 
 -- orders: in bulk
-INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", (SELECT ((coalesce((sum("order_items@1"."quantity" * "order_items@1"."unit_price"))::numeric, 0))::numeric)
-    FROM "shop"."t_order_items" "order_items@1"
-    WHERE "order_items@1"."order_id" = "orders"."id") AS "total",
-    ARRAY(SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886"
+INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", ((coalesce(_pass7._a1, 0))::numeric) AS "total", coalesce(_pass7._rows, '{}'::"shop"."o_orders_6e86623886"[]) AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id" CROSS
+    JOIN LATERAL (SELECT array_agg(_row) AS _rows, sum(_a1)::numeric AS _a1
+    FROM (SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886" AS _row, ("order_items@1"."quantity" * "order_items@1"."unit_price") AS _a1
     FROM "shop"."t_order_items" "order_items@1"
     LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
     WHERE "order_items@1"."order_id" = "orders"."id"
-    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") AS "items"
-    FROM "shop"."t_orders" "orders"
-    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id";
+    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7;
 
 -- orders: the rows that show a change to customers
 SELECT DISTINCT _root.*
@@ -106,16 +106,15 @@ SELECT DISTINCT _root.*
 -- orders: new, changed and deleted rows
 INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
     FROM unnest($1) _k (k0),
-    LATERAL (SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", (SELECT ((coalesce((sum("order_items@1"."quantity" * "order_items@1"."unit_price"))::numeric, 0))::numeric)
-    FROM "shop"."t_order_items" "order_items@1"
-    WHERE "order_items@1"."order_id" = "orders"."id") AS "total",
-    ARRAY(SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886"
+    LATERAL (SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", ((coalesce(_pass7._a1, 0))::numeric) AS "total", coalesce(_pass7._rows, '{}'::"shop"."o_orders_6e86623886"[]) AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id" CROSS
+    JOIN LATERAL (SELECT array_agg(_row) AS _rows, sum(_a1)::numeric AS _a1
+    FROM (SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886" AS _row, ("order_items@1"."quantity" * "order_items@1"."unit_price") AS _a1
     FROM "shop"."t_order_items" "order_items@1"
     LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
     WHERE "order_items@1"."order_id" = "orders"."id"
-    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") AS "items"
-    FROM "shop"."t_orders" "orders"
-    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
+    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7
     WHERE "orders"."id" = _k.k0 OFFSET 0) _new;
 UPDATE "shop"."v_orders" _v SET "status" = _new."status"
     FROM unnest($1) _k (k0),
