@@ -37,6 +37,7 @@ func (t *trial) live(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	handlers := append([]string{"env", "SHOP_TOPIC_PREFIX=" + t.prefix}, t.program("handlers/projector", "run", "--until-caught-up")...)
 	contenders := [][]*stage{
 		{{name: "hand-written", command: t.program("baseline", shop.Topics(t.prefix)...), events: t.size}},
 		{
@@ -44,6 +45,7 @@ func (t *trial) live(ctx context.Context) error {
 			{name: "Viewfold rebuild", command: t.program("projector", "rebuild", "shop", "--views", orders), events: warmEvents + t.size},
 		},
 		{{name: "Viewfold live, with the customers view too", command: t.catchUp(whole), events: t.size}},
+		{{name: "the same from Go handlers", command: handlers, events: t.size}},
 	}
 
 	if err := traffic.Send(ctx, t.kafka, warmEvents); err != nil {

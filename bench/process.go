@@ -25,9 +25,14 @@ func buildPrograms(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", dir+"/", "../cmd/projector", "../cmd/query-api", "./baseline")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the programs, from the folder bench: %w\n%s", err, output)
+	for folder, packages := range map[string][]string{
+		"/":          {"../cmd/projector", "../cmd/query-api", "./baseline"},
+		"/handlers/": {"../examples/shop/handlers/projector"},
+	} {
+		build := exec.CommandContext(ctx, "go", append([]string{"build", "-o", dir + folder}, packages...)...)
+		if output, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build the programs, from the folder bench: %w\n%s", err, output)
+		}
 	}
 	return dir, nil
 }

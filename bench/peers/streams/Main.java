@@ -69,6 +69,7 @@ public final class Main {
     config.put("consumer.max.poll.records", Settings.BATCH_ROWS);
     // A fetch that waits on empty partitions holds up the paused ones that resume meanwhile.
     config.put("consumer.fetch.max.wait.ms", settings.lingerMs());
+    config.put("producer.acks", "1");
     config.put("producer.batch.size", 200_000);
     config.put("producer.linger.ms", settings.lingerMs() / 4);
     return config;
