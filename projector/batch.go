@@ -28,6 +28,8 @@ type batch struct {
 	bytes  int
 	// letters is set when the events are dead letters being retried. No offset moves then.
 	letters bool
+	// prepared serves the first attempt.
+	prepared any
 }
 
 func newBatch() *batch { return &batch{spans: map[kafka.Partition]*span{}} }

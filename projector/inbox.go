@@ -30,22 +30,29 @@ type inbox struct {
 	*writer
 	// seen holds the record time, in seconds, of ids that are stored or applied in this batch.
 	seen    map[[16]byte]int64
-	added   [][16]byte
+	added   []seenID
 	expired [][16]byte
 }
 
+type seenID struct {
+	id   [16]byte
+	seen int64
+}
+
 func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event) (*inbox, error) {
-	in := &inbox{writer: w, seen: make(map[[16]byte]int64, len(events))}
-	if w.memory != nil {
-		return in, nil
-	}
-	var ids [][16]byte
+	in := &inbox{writer: w, seen: make(map[[16]byte]int64, len(events)), added: make([]seenID, 0, len(events))}
+	ids := make([][16]byte, 0, len(events))
 	for _, e := range events {
 		if e.ID != nil {
 			ids = append(ids, e.inboxID)
 		}
 	}
-	if len(ids) == 0 {
+	if w.memory != nil || len(ids) == 0 {
+		for _, id := range ids {
+			if seen, found := w.memory.get(id); found {
+				in.seen[id] = seen
+			}
+		}
 		return in, nil
 	}
 	_, err := postgres.Pipeline(ctx, tx,
@@ -70,20 +77,13 @@ func uuidArray(ids [][16]byte) []postgres.Param {
 
 func seconds(e *Event) int64 { return min(max(e.Time/1000, 1), math.MaxUint32) }
 
-func (in *inbox) lookup(id [16]byte) (int64, bool) {
-	if seen, ok := in.seen[id]; ok || in.memory == nil {
-		return seen, ok
-	}
-	return in.memory.get(id)
-}
-
 // has reports whether the event is a duplicate. Only record times count, so a replay decides as
 // the live run did.
 func (in *inbox) has(e *Event) bool {
 	if e.ID == nil {
 		return false
 	}
-	seen, ok := in.lookup(e.inboxID)
+	seen, ok := in.seen[e.inboxID]
 	return ok && seconds(e)-seen < int64(in.keepIDs(e.Topic).Seconds())
 }
 
@@ -98,11 +98,11 @@ func (in *inbox) add(e *Event) {
 	if e.ID == nil {
 		return
 	}
-	if _, ok := in.lookup(e.inboxID); ok {
+	if _, ok := in.seen[e.inboxID]; ok {
 		in.expired = append(in.expired, e.inboxID)
 	}
 	in.seen[e.inboxID] = seconds(e)
-	in.added = append(in.added, e.inboxID)
+	in.added = append(in.added, seenID{e.inboxID, seconds(e)})
 }
 
 // outgrown reports whether a load must go over from the ids in memory to the index.
@@ -118,10 +118,10 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 	}
 	if in.memory == nil || in.outgrown() {
 		// One order for all workers, so that a race ends in a wait and not in a deadlock.
-		slices.SortFunc(in.added, func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
-		in.added = slices.Compact(in.added)
+		slices.SortFunc(in.added, func(a, b seenID) int { return bytes.Compare(a.id[:], b.id[:]) })
 	}
 	if len(in.expired) > 0 {
+		in.added = slices.DeleteFunc(in.added, func(a seenID) bool { return a.seen != in.seen[a.id] })
 		// The bound on seen spares a row that another worker has just renewed.
 		var batch pgx.Batch
 		for _, id := range in.expired {
@@ -133,8 +133,8 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 	}
 	row := [][]byte{nil, make([]byte, 8)}
 	return postgres.Copy(ctx, tx, catalog.Inbox(in.ID), len(in.added), func(i int) [][]byte {
-		row[0] = in.added[i][:]
-		binary.BigEndian.PutUint64(row[1], uint64(in.seen[in.added[i]]))
+		row[0] = in.added[i].id[:]
+		binary.BigEndian.PutUint64(row[1], uint64(in.added[i].seen))
 		return row
 	})
 }
@@ -144,8 +144,8 @@ func (in *inbox) committed() {
 		in.memory = nil
 	}
 	if in.memory != nil {
-		for _, id := range in.added {
-			in.memory.put(id, in.seen[id])
+		for _, added := range in.added {
+			in.memory.put(added.id, added.seen)
 		}
 	}
 }

@@ -47,10 +47,19 @@ type Handler interface {
 	Apply(ctx context.Context, b *Batch) error
 }
 
+// Preparer is a Handler that can do a part of Apply's work without the database. A load calls it
+// for one batch while the batch before is being written.
+type Preparer interface {
+	// Prepare returns Batch.Prepared. Some of the events may then be left out of the batch.
+	Prepare(events []*Event) any
+}
+
 // Batch is the events of one transaction, in order within each partition, with no duplicates.
 type Batch struct {
 	Tx     pgx.Tx
 	Events []*Event
+	// Prepared is what a [Preparer] made for this one call, or nil.
+	Prepared any
 	// Loading is set during [Lease.Load], when no one else writes.
 	Loading bool
 	// Suspect is set when the batch is one event that has failed before, so that the handler

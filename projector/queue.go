@@ -2,6 +2,7 @@ package projector
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -30,8 +31,12 @@ func (w *writer) pump(ctx context.Context, limit int, full bool, source func(con
 		defer q.close()
 		return source(ctx, q)
 	})
+	next := func() *batch { return q.take(full) }
+	if preparer, can := w.Handler.(Preparer); can && full {
+		next = prepareAhead(ctx, tasks, preparer, next)
+	}
 	tasks.Go(func() error {
-		for b := q.take(full); b != nil && ctx.Err() == nil; b = q.take(full) {
+		for b := next(); b != nil && ctx.Err() == nil; b = next() {
 			if err := w.write(ctx, b); err != nil {
 				return err
 			}
@@ -39,6 +44,23 @@ func (w *writer) pump(ctx context.Context, limit int, full bool, source func(con
 		return ctx.Err()
 	})
 	return tasks.Wait()
+}
+
+// prepareAhead returns a source of the same batches as next, which keeps one of them prepared.
+func prepareAhead(ctx context.Context, tasks *errgroup.Group, preparer Preparer, next func() *batch) func() *batch {
+	ready := make(chan *batch)
+	tasks.Go(func() error {
+		defer close(ready)
+		for b := next(); b != nil && ctx.Err() == nil; b = next() {
+			b.prepared = preparer.Prepare(slices.DeleteFunc(slices.Clone(b.events), func(e *Event) bool { return e.bad != nil }))
+			select {
+			case ready <- b:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+	return func() *batch { return <-ready }
 }
 
 // put waits for room, then lets add extend the batch. Once the queue is closed it does nothing.

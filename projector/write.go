@@ -116,7 +116,8 @@ func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
 // attempt is the batch transaction. If its COMMIT gets no answer, the next attempt finds out from
 // the offsets whether it went through.
 func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
-	began := time.Now()
+	began, prepared := time.Now(), b.prepared
+	b.prepared = nil
 	var s *sieve
 	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
 		if s, err = w.sift(ctx, tx, b); err != nil {
@@ -126,7 +127,7 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
 			return err
 		}
 		defer w.guard(&err)
-		return w.Handler.Apply(ctx, &Batch{Tx: tx, Events: s.apply, Loading: w.lease != nil, Suspect: suspect})
+		return w.Handler.Apply(ctx, &Batch{Tx: tx, Events: s.apply, Prepared: prepared, Loading: w.lease != nil, Suspect: suspect})
 	})
 	if err != nil {
 		return err

@@ -14,6 +14,9 @@ import (
 	"github.com/viewfold/viewfold/views/internal/engine"
 )
 
+// A build renews its lease on one connection while it works on others.
+const leastConnections = 5
+
 // Deploy makes the definitions the wanted ones, even if they were deployed before. Workers build
 // what is new.
 func Deploy(ctx context.Context, env projector.Env, projections []*views.Projection, acceptLostHistory bool) error {
@@ -21,6 +24,9 @@ func Deploy(ctx context.Context, env projector.Env, projections []*views.Project
 }
 
 func deployAll(ctx context.Context, env projector.Env, projections []*views.Projection, options RunOptions) error {
+	if env.DB.Config().MaxConns < leastConnections {
+		return fmt.Errorf("pool_max_conns in the database URL must be %d or more", leastConnections)
+	}
 	if err := migrations.Apply(ctx, env.DB); err != nil {
 		return err
 	}
@@ -53,7 +59,7 @@ func (k *keeper) deploy(ctx context.Context, tx pgx.Tx, s *state, options RunOpt
 		if v == nil {
 			continue
 		}
-		stored, err := k.definition(ctx, v)
+		stored, err := definition(ctx, tx, v)
 		if err != nil {
 			return err
 		}

@@ -2,11 +2,13 @@ package versions_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/viewfold/viewfold/internal/testenv"
 	"github.com/viewfold/viewfold/views"
 	"github.com/viewfold/viewfold/views/versions"
 )
@@ -159,4 +161,16 @@ func TestAVersionWithGoHandlersNeedsItsOwnProgram(t *testing.T) {
 	_, err = versions.Rollback(l.ctx(), l.Env, "library", handled("a", 1), versions.RebuildOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"1 Emma 5 4"}, l.shelf())
+}
+
+func TestAWorkerBuildsMoreProjectionsThanItHasConnections(t *testing.T) {
+	t.Parallel()
+	l := openLibrary(t, testenv.EmptyDatabaseURL(t)+"&pool_max_conns=5")
+	l.shelve(1, "Emma", 5)
+	var all []*views.Projection
+	for i := range 12 {
+		all = append(all, l.define("projection: library", "projection: branch"+strconv.Itoa(i))...)
+	}
+	require.NoError(t, versions.Run(l.ctx(), l.Env, all, versions.RunOptions{UntilCaughtUp: true}))
+	assert.Equal(t, []string{"Emma"}, l.column(`SELECT title FROM branch11.books`))
 }

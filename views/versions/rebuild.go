@@ -68,7 +68,7 @@ func Rebuild(ctx context.Context, env projector.Env, name string, own []*views.P
 	refusal := k.mayReplay(ctx, p, options.AcceptLostHistory)
 	return k.bringUp(ctx, options, func(tx pgx.Tx, s *state) (*version, error) {
 		if v := s.pending(); v != nil && v.copiedFrom == nil && !v.is(s.previous) {
-			stored, err := k.definition(ctx, v)
+			stored, err := definition(ctx, tx, v)
 			if err != nil || fullDigest(stored) == fullDigest(p) {
 				return v, err
 			}

@@ -162,6 +162,7 @@ func (k *keeper) current(ctx context.Context) (s *state, err error) {
 }
 
 // change runs fn in a transaction, while no one else changes the projection's versions or roles.
+// What a worker does for all its projections at once must use only tx, or the pool may run dry.
 func (k *keeper) change(ctx context.Context, lockTimeout time.Duration, fn func(pgx.Tx, *state) error) error {
 	return postgres.Tx{Scope: k.name, LockTimeout: lockTimeout}.Run(ctx, k.DB, func(tx pgx.Tx) error {
 		if err := projector.Claim(ctx, tx, k.name, false); err != nil {
@@ -200,15 +201,15 @@ func (k *keeper) while(ctx context.Context, holds func(*state) bool) (context.Co
 	return ctx, cancel
 }
 
-func (k *keeper) definition(ctx context.Context, v *version) (p *views.Projection, err error) {
-	err = k.DB.QueryRow(ctx, `SELECT definition FROM viewfold.versions WHERE id = $1`, v.id).Scan(&p)
-	return p, err
+func definition(ctx context.Context, db projector.Querier, v *version) (*views.Projection, error) {
+	rows, _ := db.Query(ctx, `SELECT definition FROM viewfold.versions WHERE id = $1`, v.id)
+	return pgx.CollectOneRow(rows, pgx.RowTo[*views.Projection])
 }
 
 // shape compiles a version's stored definition. The result has no code for Go handlers, so it
 // serves for all but reading events.
 func (k *keeper) shape(ctx context.Context, v *version) (*engine.Engine, error) {
-	p, err := k.definition(ctx, v)
+	p, err := definition(ctx, k.DB, v)
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +223,7 @@ func (k *keeper) shape(ctx context.Context, v *version) (*engine.Engine, error) 
 
 // engine compiles a version for reading events.
 func (k *keeper) engine(ctx context.Context, v *version) (*engine.Engine, error) {
-	p, err := k.definition(ctx, v)
+	p, err := definition(ctx, k.DB, v)
 	if err != nil {
 		return nil, err
 	}

@@ -117,7 +117,7 @@ func (k *keeper) swap(ctx context.Context, tx pgx.Tx, s *state, e *engine.Engine
 	if _, err := tx.Exec(ctx, `UPDATE viewfold.projections SET previous = live, live = wanted, swapped_at = now() WHERE name = $1`, k.name); err != nil {
 		return err
 	}
-	stored, err := k.definition(ctx, v) // it may have been amended since e was compiled
+	stored, err := definition(ctx, tx, v) // it may have been amended since e was compiled
 	if err != nil {
 		return err
 	}

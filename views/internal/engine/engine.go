@@ -80,6 +80,8 @@ type handler struct {
 
 func (h handler) NewDecoder() projector.Decoder { return h.Fold.NewDecoder(h.env) }
 
+func (h handler) Prepare(events []*projector.Event) any { return h.Fold.Prepare(events) }
+
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
 	changes, err := h.Fold.Apply(ctx, b)
 	if err != nil || b.Loading && h.bulk {

@@ -5,38 +5,74 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/projector"
 )
 
+// A plan is all the work on a batch that needs no database: which rows it touches, in key order.
+type plan struct {
+	events []*projector.Event
+	states []*state
+	// rows holds, for each op of the events, the row that it writes, or nil.
+	rows []*row
+}
+
+// Prepare returns the plan for some events. It serves one Apply, of all or some of them.
+func (f *Fold) Prepare(events []*projector.Event) any {
+	p := &plan{events: events, states: make([]*state, len(f.Tables))}
+	each := func(fn func(op)) {
+		for _, e := range events {
+			for _, o := range opsOf(e) {
+				fn(o)
+			}
+		}
+	}
+	ops, total := make([]int, len(f.Tables)), 0
+	each(func(o op) { ops[o.table.number]++ })
+	for i, n := range ops {
+		if total += n; n > 0 {
+			p.states[i] = newState(f.Tables[i], n)
+		}
+	}
+	each(func(o op) { p.states[o.table.number].want(o) })
+	p.rows = make([]*row, 0, total)
+	each(func(o op) { p.rows = append(p.rows, p.states[o.table.number].target(o)) })
+	p.states = slices.DeleteFunc(p.states, func(s *state) bool { return s == nil })
+	for _, s := range p.states {
+		s.sort()
+	}
+	return p
+}
+
 // Apply folds a batch into the tables, and returns what changed in each of them.
 func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
-	states, ops := make([]*state, len(f.Tables)), make([]int, len(f.Tables))
-	for _, e := range b.Events {
-		for _, o := range opsOf(e) {
-			ops[o.table.number]++
-		}
+	p, prepared := b.Prepared.(*plan)
+	if !prepared {
+		p = f.Prepare(b.Events).(*plan)
 	}
-	for _, e := range b.Events {
-		for _, o := range opsOf(e) {
-			if states[o.table.number] == nil {
-				states[o.table.number] = newState(o.table, ops[o.table.number])
-			}
-			states[o.table.number].want(o)
-		}
-	}
-	if err := read(ctx, b, states); err != nil {
+	if err := read(ctx, b, p.states); err != nil {
 		return nil, err
 	}
-	for _, e := range b.Events {
-		for n, o := range opsOf(e) {
-			if err := states[o.table.number].apply(o, e.Record, n); err != nil {
-				return nil, projector.Reject(e, fmt.Errorf("table %s: %w", o.table.Name, err))
+	byTable := make([]*state, len(f.Tables))
+	for _, s := range p.states {
+		byTable[s.number] = s
+	}
+	events, rows := b.Events, p.rows
+	for _, e := range p.events {
+		if len(events) > 0 && events[0] == e {
+			events = events[1:]
+			for n, o := range opsOf(e) {
+				if err := byTable[o.table.number].apply(o, rows[n], e.Record, n); err != nil {
+					return nil, projector.Reject(e, fmt.Errorf("table %s: %w", o.table.Name, err))
+				}
 			}
 		}
+		rows = rows[len(opsOf(e)):]
 	}
-	return store(ctx, b.Tx, states)
+	return store(ctx, b.Tx, p.states)
 }
 
 func opsOf(e *projector.Event) []op { return *e.Data.(*[]op) }
@@ -118,6 +154,25 @@ func (s *state) want(o op) {
 	}
 }
 
+// target returns the row that an op writes. It comes after every want, which may add a group.
+func (s *state) target(o op) *row {
+	if o.verb != write {
+		return nil
+	}
+	s.open(o)
+	return s.find(s.cells)
+}
+
+// sort puts keys and rows in one order for all workers. So two that lock or insert the same keys
+// wait for each other, and do not deadlock.
+func (s *state) sort() {
+	for n, keys := range s.wanted {
+		slices.SortFunc(keys, bytes.Compare)
+		s.wanted[n] = slices.CompactFunc(keys, bytes.Equal)
+	}
+	slices.SortFunc(s.order, func(a, b *row) int { return strings.Compare(a.key, b.key) })
+}
+
 // find returns the row of a key, which it adds, with no values, if it is new to the batch.
 func (s *state) find(cells [][]byte) *row {
 	key := s.keyOf(s.shapes[0], cells)
@@ -140,8 +195,8 @@ func (s *state) find(cells [][]byte) *row {
 	return r
 }
 
-// apply is the meaning of an op, which is the nth of its record.
-func (s *state) apply(o op, record *projector.Record, n int) error {
+// apply is the meaning of an op, which is the nth of its record. If it writes, it writes r.
+func (s *state) apply(o op, r *row, record *projector.Record, n int) error {
 	if o.verb == truncate {
 		s.truncate()
 		return nil
@@ -163,7 +218,6 @@ func (s *state) apply(o op, record *projector.Record, n int) error {
 	if s.floors != "" && s.belowFloor(stamp) {
 		return nil
 	}
-	r := s.find(s.cells)
 	stored := r.now != nil
 	s.claim(r)
 	if latest := s.wins(r, s.version, stamp); latest {

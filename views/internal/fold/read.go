@@ -1,11 +1,9 @@
 package fold
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -31,9 +29,6 @@ func read(ctx context.Context, b *projector.Batch, states []*state) error {
 		lock = ""
 	}
 	for _, s := range states {
-		if s == nil {
-			continue
-		}
 		statements = append(statements, postgres.Statement{
 			SQL: "SELECT " + sqltext.Literal(s.SQL) + "::regtype",
 			Row: func(_ []pgconn.FieldDescription, v [][]byte) { s.rowType = binary.BigEndian.Uint32(v[0]) },
@@ -62,8 +57,7 @@ func (s *state) readRows(by *shape, keys [][]byte, lock string) postgres.Stateme
 	for n, i := range by.columns {
 		arrays[n] = postgres.NewArray(s.Columns[i].Type.ArrayOID(), s.Columns[i].Type.OID())
 	}
-	slices.SortFunc(keys, bytes.Compare)
-	for _, rest := range slices.CompactFunc(keys, bytes.Equal) {
+	for _, rest := range keys {
 		for _, array := range arrays {
 			var value []byte
 			value, _, rest = cell.Next(rest)

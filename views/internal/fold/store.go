@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -69,11 +67,9 @@ func (m *Images) Param() postgres.Param { return m.array.Param() }
 func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err error) {
 	var statements []postgres.Statement
 	for _, s := range states {
-		if s != nil {
-			changes, places := s.changes()
-			statements = append(append(statements, s.rewrites(changes, places)...), s.writeFloors()...)
-			all = append(all, changes)
-		}
+		changes, places := s.changes()
+		statements = append(append(statements, s.rewrites(changes, places)...), s.writeFloors()...)
+		all = append(all, changes)
 	}
 	if _, err := postgres.Pipeline(ctx, tx, statements...); err != nil {
 		return nil, err
@@ -92,10 +88,8 @@ func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err
 	return all, nil
 }
 
-// changes lists the changed rows in key order, so that two workers that insert the same keys wait
-// for each other and do not deadlock. Places holds where each is stored.
+// changes lists the changed rows. Places holds where each is stored.
 func (s *state) changes() (changes *Changes, places [][]byte) {
-	slices.SortFunc(s.order, func(a, b *row) int { return strings.Compare(a.key, b.key) })
 	changes = &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.order))}
 	places = make([][]byte, 0, len(s.order))
 	for _, r := range s.order {
