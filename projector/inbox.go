@@ -39,7 +39,25 @@ type seenID struct {
 	seen int64
 }
 
-func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event) (*inbox, error) {
+// Duplicates of stored ids are rare. So a batch of at least trustedBatch events does not look for
+// them, and leaves it to the index to object. If that happens, the next waryBatches do look.
+const (
+	trustedBatch = 2000
+	waryBatches  = 16
+)
+
+// trusts reports whether all that a missed duplicate could do is to fail on the index.
+func (s *sieve) trusts() bool {
+	for _, p := range s.partitions {
+		if p.held != nil {
+			return false
+		}
+	}
+	events := s.batch.events
+	return s.wary == 0 && len(events) >= trustedBatch && !slices.ContainsFunc(events, func(e *Event) bool { return e.bad != nil })
+}
+
+func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event, trusted bool) (*inbox, error) {
 	in := &inbox{writer: w, seen: make(map[[16]byte]int64, len(events)), added: make([]seenID, 0, len(events))}
 	ids := make([][16]byte, 0, len(events))
 	for _, e := range events {
@@ -47,12 +65,15 @@ func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event) (*in
 			ids = append(ids, e.inboxID)
 		}
 	}
-	if w.memory != nil || len(ids) == 0 {
+	if w.memory != nil {
 		for _, id := range ids {
 			if seen, found := w.memory.get(id); found {
 				in.seen[id] = seen
 			}
 		}
+		return in, nil
+	}
+	if trusted || len(ids) == 0 {
 		return in, nil
 	}
 	_, err := postgres.Pipeline(ctx, tx,
@@ -140,6 +161,7 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 }
 
 func (in *inbox) committed() {
+	in.wary = max(in.wary-1, 0)
 	if in.outgrown() {
 		in.memory = nil
 	}

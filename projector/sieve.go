@@ -49,7 +49,7 @@ func (w *writer) sift(ctx context.Context, tx pgx.Tx, b *batch) (*sieve, error) 
 		return nil, err
 	}
 	var err error
-	if s.inbox, err = w.openInbox(ctx, tx, b.events); err != nil {
+	if s.inbox, err = w.openInbox(ctx, tx, b.events, s.trusts()); err != nil {
 		return nil, err
 	}
 	s.apply = make([]*Event, 0, len(b.events))

@@ -24,6 +24,8 @@ type writer struct {
 	// lease and memory are set during a load.
 	lease  *uuid.UUID
 	memory *idSet
+	// wary counts the batches that must still look their event ids up.
+	wary int
 }
 
 // Commit applies records that come from no broker, as one batch, for tests. They must be in order
@@ -100,6 +102,9 @@ func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
 			case err == nil, errors.Is(err, ErrFenced), errors.Is(err, errStopped):
 				return retry.Stop(err)
 			case (postgres.Conflict(err) || postgres.Is(err, postgres.UniqueViolation)) && conflicts < mostConflicts:
+				if postgres.Is(err, postgres.UniqueViolation) {
+					w.wary = waryBatches
+				}
 				metrics.Retries.WithLabelValues(w.Name, "conflict").Inc()
 			case errors.As(err, &rejected):
 				return retry.Stop(err)

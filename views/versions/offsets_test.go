@@ -174,3 +174,23 @@ func TestOffsetsAreMirroredToTheConsumerGroup(t *testing.T) {
 		return offsets[l.books][0].At == 2
 	}, time.Minute, 50*time.Millisecond)
 }
+
+func TestADuplicateOfAStoredIDIsDroppedInALargeBatchToo(t *testing.T) {
+	l := newLibrary(t)
+	first := l.loanRecord(1, 1000)
+	l.send(l.bookRecord(1, "Emma", 5), first)
+	l.run()
+	var records []projector.Record
+	for offset := range int64(5000) {
+		records = append(records, l.loanRecord(1, 1))
+		if offset == 2500 {
+			records = append(records, first)
+		}
+	}
+	for i := range records {
+		records[i].Offset, records[i].Time = int64(1+i), time.Now().UnixMilli()
+	}
+	l.exec(`UPDATE viewfold.offsets SET next_offset = 1 WHERE partition = 0`)
+	require.NoError(t, l.consumer().Commit(l.ctx(), records))
+	assert.Equal(t, []string{"1 Emma 5 6000"}, l.shelf())
+}
