@@ -54,3 +54,9 @@ func TestTheInfinitiesOfDebeziumsSnapshotsAreRead(t *testing.T) {
 	r.gives(valued(book.raw(math.MinInt64)), "-infinity|-infinity")
 	r.gives(valued(book.raw(math.MaxInt64)), "infinity|infinity")
 }
+
+func TestASchemaIDOfEightBytesIsNamed(t *testing.T) {
+	w := newWorld(t)
+	value := append([]byte{0, 0, 0, 0}, w.values(record("Book", "id int")).raw(1)...)
+	w.read(row("id int")).refuses(valued(value), "an id of 8 bytes")
+}

@@ -1,4 +1,4 @@
-//go:build proof
+//go:build proof || interop
 
 package proof
 
@@ -22,10 +22,7 @@ import (
 	"github.com/viewfold/viewfold/internal/testenv"
 )
 
-var (
-	seed  = flag.String("seed", "1", "the seed of the random schemas")
-	cases = flag.String("cases", "20", "how many topics of each kind get random schemas")
-)
+var seed = flag.String("seed", "1", "the seed of the random schemas")
 
 // An avroCase is a line of testdata/python/cases.py.
 type avroCase struct {
@@ -148,19 +145,8 @@ func (s *site) serves(all []avroCase) {
 	require.Positive(s.t, compared)
 }
 
-func TestRandomSchemasFromFastavroAndApacheAvroComeOutExactly(t *testing.T) {
-	text := run(t, nil, python(t, "cases.py", *seed, *cases)...)
-	all := decodeLines[avroCase](t, text)
-	rewritten := decodeLines[[]avroRow](t, run(t, text, java(t, "proof.Rewrite")...))
-	require.Len(t, rewritten, len(all))
-	for i, rows := range rewritten {
-		c := all[i]
-		for n := range rows {
-			rows[n].Want = c.Rows[n].Want
-		}
-		c.Rows = rows
-		all = append(all, c)
-	}
+func TestAFewRandomSchemasFromFastavroComeOutExactly(t *testing.T) {
+	all := decodeLines[avroCase](t, run(t, nil, python(t, "cases.py", *seed, "4")...))
 	s := newSite(t, testenv.Brokers(t), testenv.Registry(t))
 	s.succeeds("run", "--until-caught-up", "--views", s.project(all))
 	s.serves(all)

@@ -88,3 +88,10 @@ func (c *cluster) awaitWhole() {
 		metadata.Topics.EachPartition(func(p kadm.PartitionDetail) { assert.Len(t, p.ISR, len(p.Replicas)) })
 	}, *patience, 300*time.Millisecond)
 }
+
+func (c *cluster) createTopics(config map[string]*string, names ...string) {
+	c.t.Helper()
+	created, err := c.admin.CreateTopics(c.t.Context(), -1, -1, config, names...)
+	require.NoError(c.t, err)
+	require.NoError(c.t, created.Error())
+}

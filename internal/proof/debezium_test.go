@@ -20,6 +20,8 @@ import (
 type sourceColumn struct {
 	source, view, as string
 	values           []string
+	// unmarked is a large value for which Debezium has no placeholder. It writes NULL.
+	unmarked string
 }
 
 // Large values are 4,000 bytes or more that do not compress, so PostgreSQL keeps them out of the row.
@@ -35,7 +37,7 @@ var sourceColumns = []sourceColumn{
 	{source: "double precision", values: []string{"0.1", "'NaN'", "'Infinity'", "1.7976931348623157e308", "5e-324"}},
 	{source: "numeric(12,2)", view: "numeric", values: []string{"-1.50", "1.28", "0", "9999999999.99"}},
 	{source: "numeric(60)", view: "numeric", values: []string{"-1e59", "7"}},
-	{source: "numeric", values: []string{"1.10", "-1e-30", "1e40", "0"}},
+	{source: "numeric", as: "trim_scale(%s)" /* as Debezium does */, values: []string{"1.10", "-1e-30", "1e40", "0"}},
 	{source: "money", view: "numeric", values: []string{"12.34", "-0.05", "1234567.89"}},
 	{source: "text", values: []string{"''", `'é書📚 "\'`, "(SELECT string_agg(md5(n::text), '')" + series}},
 	{source: "varchar(20)", view: "text", values: []string{"'tea'"}},
@@ -65,14 +67,14 @@ var sourceColumns = []sourceColumn{
 	{source: "text[]", values: []string{"'{}'", `'{a,NULL,"b,c",""}'`, "(SELECT array_agg(md5(n::text))" + series}},
 	{source: "mood[]", view: "text[]", values: []string{"'{glad}'"}},
 	{source: "boolean[]", values: []string{"'{t,f,NULL}'"}},
-	{source: "smallint[]", values: []string{"'{-1,NULL}'"}},
+	{source: "smallint[]", values: []string{"'{-1,NULL}'"}, unmarked: "(SELECT array_agg(hashint4(n) % 30000) FROM generate_series(1, 3000) n)"},
 	{source: "integer[]", values: []string{"'{1,NULL}'", "(SELECT array_agg(hashint4(n))" + series}},
 	{source: "bigint[]", values: []string{"'{9007199254740993}'", "(SELECT array_agg(hashint8extended(n, 0))" + series}},
-	{source: "double precision[]", values: []string{"'{0.1,NaN}'"}},
-	{source: "numeric(6,2)[]", view: "numeric[]", values: []string{"'{1.5,-2}'"}},
+	{source: "double precision[]", values: []string{"'{0.1,NaN}'"}, unmarked: "(SELECT array_agg(sin(n))" + series},
+	{source: "numeric(6,2)[]", view: "numeric[]", values: []string{"'{1.5,-2}'"}, unmarked: "(SELECT array_agg(sin(n) * 9999)" + series},
 	{source: "uuid[]", values: []string{"'{a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11}'", "(SELECT array_agg(md5(n::text)::uuid)" + series}},
-	{source: "date[]", values: []string{"'{2026-01-02}'"}},
-	{source: "timestamptz[]", values: []string{"'{2026-01-02 03:04:05Z}'"}},
+	{source: "date[]", values: []string{"'{2026-01-02}'", "(SELECT array_agg(date '5000-01-01' + hashint4(n) % 1000000)" + series}},
+	{source: "timestamptz[]", values: []string{"'{2026-01-02 03:04:05Z}'"}, unmarked: "(SELECT array_agg(to_timestamp(hashint4(n)))" + series},
 	{source: "jsonb[]", values: []string{`ARRAY['{"a": 1}']`, "(SELECT array_agg(to_jsonb(md5(n::text)))" + series}},
 }
 
@@ -169,16 +171,9 @@ func connect(t *testing.T, connector, sourceURL string, s *site) {
 	start(t, nil, java(t, "org.apache.kafka.connect.cli.ConnectStandalone", fill(t, "debezium/worker.properties", values), fill(t, connector, values))...)
 }
 
-func (c *cluster) createTopics(config map[string]*string, names ...string) {
-	c.t.Helper()
-	created, err := c.admin.CreateTopics(c.t.Context(), -1, -1, config, names...)
-	require.NoError(c.t, err)
-	require.NoError(c.t, created.Error())
-}
-
 func TestAViewOfDebeziumsTopicsEqualsTheJoinAtTheSource(t *testing.T) {
 	sourceURL := testenv.EmptyDatabaseURL(t)
-	l := &library{t: t, db: testenv.Open(t, sourceURL)}
+	l := &library{t: t, db: testenv.Open(t, sourceURL+inUTC)}
 	l.exec(sourceSchema)
 	for _, c := range sourceColumns {
 		l.addColumn(c, "")
@@ -203,6 +198,16 @@ func TestAViewOfDebeziumsTopicsEqualsTheJoinAtTheSource(t *testing.T) {
 		UPDATE shelves SET label = NULL WHERE label = 'shelf 1';
 		DELETE FROM shelves WHERE label = 'shelf 2';
 		DELETE FROM books WHERE id IN (1, 102)`)
+	l.mirroredIn(s)
+
+	t.Log("what needs REPLICA IDENTITY FULL: some large arrays, and a new key for a row with large values")
+	l.exec("ALTER TABLE books REPLICA IDENTITY FULL")
+	for i, c := range l.columns {
+		if c.unmarked != "" {
+			l.exec(fmt.Sprintf("UPDATE books SET c%d = %s WHERE id = 5", i, c.unmarked))
+		}
+	}
+	l.exec("UPDATE books SET id = 1005 WHERE id = 5")
 	l.mirroredIn(s)
 
 	t.Log("added columns, whose defaults reach old rows with no event, and a wider one")

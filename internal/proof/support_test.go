@@ -1,4 +1,4 @@
-//go:build proof
+//go:build proof || interop
 
 package proof
 
@@ -65,7 +65,7 @@ func java(t *testing.T, args ...string) []string {
 	return jvm(strings.TrimSpace(string(path)), args...)
 }
 
-const venv = "../../.cache/avro-venv"
+const venv = "../../.cache/proof-venv"
 
 var installPython = sync.OnceValue(func() error {
 	if _, err := output(nil, "python3", "-m", "venv", venv); err != nil {
@@ -140,7 +140,7 @@ func (p *process) wait(t *testing.T) int {
 	return p.ProcessState.ExitCode()
 }
 
-// A site is Viewfold's programs on a database of their own.
+// A site is Viewfold's programs on a database of their own. Neither has UTC as its zone.
 type site struct {
 	t                     *testing.T
 	db                    *pgxpool.Pool
@@ -148,15 +148,24 @@ type site struct {
 	brokers               []string
 }
 
+const (
+	zone = "America/Los_Angeles"
+	// inUTC ends the URL of a connection that the test reads times through.
+	inUTC = "&timezone=UTC"
+)
+
 func newSite(t *testing.T, brokers []string, registry string) *site {
 	t.Helper()
 	url := testenv.DatabaseURL(t)
-	return &site{t, testenv.Open(t, url), url, registry, brokers}
+	db := testenv.Open(t, url+inUTC)
+	_, err := db.Exec(t.Context(), "ALTER DATABASE "+db.Config().ConnConfig.Database+" SET TimeZone = '"+zone+"'")
+	require.NoError(t, err)
+	return &site{t, db, url, registry, brokers}
 }
 
 func (s *site) projector(args ...string) *process {
 	s.t.Helper()
-	environment := []string{"DATABASE_URL=" + s.databaseURL, "KAFKA_BROKERS=" + strings.Join(s.brokers, ","), "SCHEMA_REGISTRY_URL=" + s.registry}
+	environment := []string{"TZ=" + zone, "DATABASE_URL=" + s.databaseURL, "KAFKA_BROKERS=" + strings.Join(s.brokers, ","), "SCHEMA_REGISTRY_URL=" + s.registry}
 	return start(s.t, environment, append([]string{testenv.Binary(s.t, "cmd/projector")}, args...)...)
 }
 

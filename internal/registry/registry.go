@@ -98,6 +98,9 @@ func (r *Registry) Schema(ctx context.Context, ref Ref) (*Schema, error) {
 	} else if err == nil {
 		err = r.store.keep(ctx, ref, texts)
 	}
+	if ref == (Ref{}) && errors.Is(err, ErrNotFound) {
+		err = fmt.Errorf("%w; an id of 8 bytes, as some serializers write, reads as 0, and only Confluent's 4 bytes are supported", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("schema %s: %w", ref, err)
 	}

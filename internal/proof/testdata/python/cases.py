@@ -10,7 +10,7 @@ import random
 import sys
 
 import fastavro
-from shapes import Shapes, b64, dumps, single
+from shapes import Shape, Shapes, b64, dumps, same, single
 
 
 def encode(schema, value):
@@ -149,18 +149,38 @@ def resolved(shapes, field, written):
     return shapes.plain(kind).served(v)
 
 
+def growing(shapes, version):
+    """Returns fields that gain a symbol or a branch with each version, or whose items widen."""
+    symbols = shapes.r.sample("ABCDEF"[: version + 1], version + 1)
+    state = {"type": "enum", "name": "lib.State", "symbols": symbols}
+    kinds = ["boolean", "string", "double"][: version // 2 + 1]
+    either = shapes.union(*map(shapes.plain, kinds))
+    count = shapes.plain("long" if version > 2 else "int")
+    count.own = str
+    return {
+        "state": Shape(state, lambda: shapes.r.choice(symbols), same, "text"),
+        "either": either,
+        "counts": shapes.array(count),
+        "totals": shapes.map(count),
+    }
+
+
 def evolution(shapes):
     """Has six versions. The columns are those of the last, and later keys delete earlier rows."""
     r, outer, inner = shapes.r, Lineage(shapes, "a"), Lineage(shapes, "b")
-    key_fields = [{"name": "id0", "type": "int"}]
+    key_fields: list[dict] = [{"name": "id0", "type": "int"}]
     keys, schemas, written, rows = [], [], [], []
     for version in range(6):
         keys.append(record("lib.Key", key_fields))
         id_field = next(f for f in key_fields if f["name"].startswith("id"))
-        schemas.append(outer.schema(id_field, {"name": "part", "type": inner.schema()}))
+        more, part = growing(shapes, version), {"name": "part", "type": inner.schema()}
+        schemas.append(
+            outer.schema(id_field, part, *shapes.record(more).schema["fields"])
+        )
         for n in range(version * 10, version * 10 + 10):
             key = dict.fromkeys((f["name"] for f in key_fields), n)
             value = outer.value() | {id_field["name"]: n, "part": inner.value()}
+            value |= {name: s.make() for name, s in more.items()}
             rows.append(
                 {
                     "version": version,
@@ -188,6 +208,7 @@ def evolution(shapes):
                 )
 
     columns = {"id": {"type": "bigint", "from": id_field["name"]}}
+    columns |= {name: {"type": s.column} for name, s in more.items()}
     for path, lineage in [("", outer), ("part.", inner)]:
         for f in lineage.fields:
             of = shapes.plain(kind_of(f)).column
@@ -198,6 +219,7 @@ def evolution(shapes):
             want = {
                 f["name"]: resolved(shapes, f, v) for p, v in parts for f in p.fields
             }
+            want |= {name: s.served(value[name]) for name, s in more.items()}
             row["want"] = {"id": str(n), **want}
     return {"keys": keys, "values": schemas, "columns": columns, "rows": rows}
 
