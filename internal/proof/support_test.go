@@ -174,17 +174,18 @@ func (s *site) succeeds(args ...string) {
 	require.Zero(s.t, s.projector(args...).wait(s.t), "projector %s", args)
 }
 
-// graphQL returns a function that gives the data of a query.
-func (s *site) graphQL() func(text string) json.RawMessage {
+// graphQL returns a function that gives the data of a query, once the views have the given events.
+func (s *site) graphQL() func(text string, after ...string) json.RawMessage {
 	s.t.Helper()
-	api, err := query.New(s.t.Context(), query.Config{DatabaseURL: s.databaseURL, Logger: slog.New(slog.DiscardHandler)})
+	api, err := query.New(s.t.Context(), query.Config{DatabaseURL: s.databaseURL, Limits: query.Limits{Wait: *patience}, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(s.t, err)
 	s.t.Cleanup(api.Close)
-	return func(text string) json.RawMessage {
+	return func(text string, after ...string) json.RawMessage {
 		body, err := json.Marshal(map[string]string{"query": text})
 		require.NoError(s.t, err)
 		request, out := httptest.NewRequestWithContext(s.t.Context(), http.MethodPost, "/graphql", bytes.NewReader(body)), httptest.NewRecorder()
 		request.Header.Set("Content-Type", "application/json")
+		request.Header["Viewfold-After"] = after
 		api.ServeHTTP(out, request)
 		var answer struct{ Data, Errors json.RawMessage }
 		require.NoError(s.t, json.Unmarshal(out.Body.Bytes(), &answer))
