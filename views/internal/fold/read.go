@@ -35,7 +35,7 @@ func read(ctx context.Context, b *projector.Batch, states []*state) error {
 		})
 		if s.floors != "" {
 			// A delete must stop writes to rows that do not exist yet, which no row lock can.
-			statements = append(statements, Lock(s.floors), s.readFloors())
+			statements = append(statements, Lock(s.floors, false), s.readFloors())
 		}
 		for n, keys := range s.wanted {
 			if len(keys) > 0 {
@@ -48,8 +48,12 @@ func read(ctx context.Context, b *projector.Batch, states []*state) error {
 }
 
 // Lock takes a lock, until the transaction ends, that stands for a relation but blocks none of its readers.
-func Lock(relation string) postgres.Statement {
-	return postgres.Statement{SQL: "SELECT pg_advisory_xact_lock(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
+func Lock(relation string, shared bool) postgres.Statement {
+	function := "pg_advisory_xact_lock"
+	if shared {
+		function += "_shared"
+	}
+	return postgres.Statement{SQL: "SELECT " + function + "(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
 }
 
 func (s *state) readRows(by *shape, keys [][]byte, lock string) postgres.Statement {

@@ -136,6 +136,8 @@ type dirt struct {
 	// searches find more of them. Each that finds too many to hold becomes a flood.
 	searches []postgres.Statement
 	floods   []*flood
+	// own is set if the batch has written, and so has locked, the root of every one of them.
+	own bool
 }
 
 // A flood is a route's own query as the source of keys.
@@ -164,9 +166,11 @@ func (t *stored) dirtOf(changed map[string]*fold.Changes) *dirt {
 			}
 		}
 	}
+	roots := len(d.keys)
 	for _, r := range t.routes {
 		d.follow(r, changesOf(changed, r.source), t.marker(r.source))
 	}
+	d.own = len(d.keys) == roots && len(d.searches) == 0
 	return d
 }
 

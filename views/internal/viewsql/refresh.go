@@ -57,7 +57,8 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 		d = r.dirtOf(r.changed)
 	}
 	began := time.Now()
-	if err := r.Lock(ctx, r.tx); err != nil {
+	// Two batches that each reach only roots that they have locked cannot reach the same row.
+	if _, err := postgres.Pipeline(ctx, r.tx, fold.Lock(r.sql, d != nil && d.own && !truncated)); err != nil {
 		return err
 	}
 	metrics.LockWait.WithLabelValues(projection).Add(time.Since(began).Seconds())
@@ -87,7 +88,7 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 
 // Lock keeps other transactions from refreshing the view until tx ends.
 func (v *View) Lock(ctx context.Context, tx pgx.Tx) error {
-	_, err := postgres.Pipeline(ctx, tx, fold.Lock(v.sql))
+	_, err := postgres.Pipeline(ctx, tx, fold.Lock(v.sql, false))
 	return err
 }
 
