@@ -34,10 +34,10 @@ type lineUp struct {
 	peers     []string
 	workloads []workload
 	rate      int
-	// threads and linger tune the JVM peers, and classPaths has those that are built.
-	threads    int
-	linger     time.Duration
-	classPaths map[string]string
+	// threads and the lingers tune the JVM peers, and classPaths has those that are built.
+	threads             int
+	linger, shortLinger time.Duration
+	classPaths          map[string]string
 }
 
 func lineUpFlags() []cli.Flag {
@@ -46,7 +46,8 @@ func lineUpFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "workloads", Value: []string{"shop"}, Usage: "`NAMES` out of " + strings.Join(workloadNames(), ", ") + ", or all"},
 		&cli.UintFlag{Name: "rate", DefaultText: "half of the slowest contender's", Usage: "`N` events a second while latency is measured"},
 		&cli.UintFlag{Name: "threads", Value: uint(runtime.NumCPU()), Usage: "`N` stream threads or task slots in a JVM peer"},
-		&cli.DurationFlag{Name: "linger", Value: 200 * time.Millisecond, Usage: "commit, mini-batch and flush interval of a JVM peer"},
+		&cli.DurationFlag{Name: "linger", Value: 500 * time.Millisecond, Usage: "commit, mini-batch and flush interval of a JVM peer"},
+		&cli.DurationFlag{Name: "short-linger", Value: 50 * time.Millisecond, Usage: "the same, where the time of one event counts: latency, and the workload rename"},
 	}
 }
 
@@ -59,9 +60,12 @@ func workloadNames() (names []string) {
 
 // newLineUp reads the flags, and builds the JVM peers that they name.
 func newLineUp(ctx context.Context, cmd *cli.Command) (*lineUp, error) {
-	l := &lineUp{rate: int(cmd.Uint("rate")), threads: int(cmd.Uint("threads")), linger: cmd.Duration("linger"), classPaths: map[string]string{}}
-	if l.threads == 0 || l.linger < 2*time.Millisecond {
-		return nil, errors.New("--threads must be above zero, and --linger 2ms or more")
+	l := &lineUp{
+		rate: int(cmd.Uint("rate")), threads: int(cmd.Uint("threads")), classPaths: map[string]string{},
+		linger: cmd.Duration("linger"), shortLinger: cmd.Duration("short-linger"),
+	}
+	if l.threads == 0 || min(l.linger, l.shortLinger) < 2*time.Millisecond {
+		return nil, errors.New("--threads must be above zero, and each linger 2ms or more")
 	}
 	for _, name := range cmd.StringSlice("workloads") {
 		if i := slices.Index(workloadNames(), name); i >= 0 {
@@ -120,7 +124,7 @@ type runner struct {
 }
 
 // startRunner starts a process that keeps a scene's view until it is closed. Its files go to dir.
-func (t *trial) startRunner(ctx context.Context, name string, s *scene, databaseURL, dir string) (*runner, error) {
+func (t *trial) startRunner(ctx context.Context, name string, s *scene, linger time.Duration, databaseURL, dir string) (*runner, error) {
 	r := &runner{log: filepath.Join(dir, "log")}
 	var command []string
 	switch name {
@@ -138,9 +142,9 @@ func (t *trial) startRunner(ctx context.Context, name string, s *scene, database
 		command = t.program("baseline", append([]string{"-follow", "-view", s.view}, s.topics...)...)
 	default:
 		command = append([]string{
-			"java", "-XX:+UseParallelGC", "-XX:MaxRAMPercentage=50", "-XX:+ExitOnOutOfMemoryError", "-Duser.timezone=UTC",
+			"java", "-XX:+UseParallelGC", "-XX:InitialRAMPercentage=10", "-XX:MaxRAMPercentage=50", "-XX:+ExitOnOutOfMemoryError", "-Duser.timezone=UTC",
 			"-Djava.io.tmpdir=" + dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", t.classPaths[name],
-			"peers.Main", strconv.Itoa(t.threads), fmt.Sprint(t.linger.Milliseconds()), s.view,
+			"peers.Main", strconv.Itoa(t.threads), fmt.Sprint(linger.Milliseconds()), s.view,
 		}, s.topics...)
 	}
 	var err error

@@ -73,7 +73,7 @@ func (h *heat) time(ctx context.Context) (result, error) {
 		if err := h.db.QueryRow(ctx, "SELECT pg_database_size(current_database()) >> 20").Scan(&megabytes); err != nil {
 			return r, err
 		}
-		fmt.Fprintf(os.Stderr, "  %s, round %d: %.0f a second, database %d MiB\n", h.name, round+1, l.rate(r.units), megabytes)
+		fmt.Fprintf(os.Stderr, "  %s x%d, round %d: %.0f a second, database %d MiB\n", h.name, h.processes, round+1, l.rate(r.units), megabytes)
 		laps, total = append(laps, l), total+l.elapsed
 	}
 	peak := laps[len(laps)-1].memory

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// warmUpEvents are enough for a JVM to compile its hot code.
-const warmUpEvents = 200_000
+// warmUpEvents caps each of the two rounds in which a JVM compiles its hot code.
+const warmUpEvents = 250_000
 
 // A heat is one contender at work on one workload, with topics and a database of its own.
 type heat struct {
@@ -87,12 +87,16 @@ func (h *heat) begin(ctx context.Context, w workload) (err error) {
 			return err
 		}
 	}
+	linger := h.linger
+	if w.urgent {
+		linger = h.shortLinger
+	}
 	for range h.processes {
 		dir, err := os.MkdirTemp(h.dir, "")
 		if err != nil {
 			return err
 		}
-		r, err := h.startRunner(ctx, h.name, h.scene, url, dir)
+		r, err := h.startRunner(ctx, h.name, h.scene, linger, url, dir)
 		if err != nil {
 			return err
 		}
@@ -127,7 +131,7 @@ func (h *heat) awaitWorkers(ctx context.Context) error {
 }
 
 func (h *heat) warm(ctx context.Context) error {
-	for _, events := range []int{h.opening, min(h.round, warmUpEvents)} {
+	for _, events := range []int{h.opening, min(h.round, warmUpEvents), min(h.round, warmUpEvents)} {
 		if _, err := h.release(ctx, events); err != nil {
 			return err
 		}

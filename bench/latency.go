@@ -30,6 +30,7 @@ func (t *trial) latency(ctx context.Context) error {
 			rate = min(rate, int(r.perSecond()/2))
 		}
 	}
+	w.urgent = true
 	var agreed []string
 	lines := []string{"\tp50 ms\tp99 ms\tmax ms\tidle, % of a core"}
 	for _, c := range t.contenders() {

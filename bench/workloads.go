@@ -22,7 +22,9 @@ type workload struct {
 	partitions  int
 	// delay is added to each round trip to PostgreSQL.
 	delay time.Duration
-	open  func(ctx context.Context, at stand) (*scene, error)
+	// urgent has the JVM peers tuned for the time of one event, and not for a backlog.
+	urgent bool
+	open   func(ctx context.Context, at stand) (*scene, error)
 }
 
 // stand is where a workload is set up, and at what size.
@@ -53,7 +55,7 @@ var workloads = []workload{
 	{name: "upserts", about: "one table with no join", partitions: partitions, open: rows{}.scene},
 	{name: "hot-keys", about: "one table; nine events in ten go to 100 keys", partitions: partitions, open: rows{hotKeys: 100}.scene},
 	{name: "wide", about: "one table of 100 columns", partitions: partitions, open: rows{wide: true}.scene},
-	{name: "rename", about: "one rename of a customer who has every order; figures are per order", partitions: partitions, open: renameScene},
+	{name: "rename", about: "one rename of a customer who has every order; figures are per order", partitions: partitions, urgent: true, open: renameScene},
 	{name: "children", about: "changes to the children of one parent, under a count and a sum", partitions: partitions, open: familyScene},
 	{name: "partitions", about: "one table from 256 partitions", partitions: 256, open: rows{}.scene},
 	{name: "projections", about: "20 projections of one table each, in one process", partitions: partitions, open: rows{projections: 20}.scene},
