@@ -23,6 +23,9 @@ func (s store) row(ctx context.Context, sql string, args []any, into ...any) (bo
 	if s.db == nil {
 		return false, nil
 	}
+	// A handler that decodes inside its transaction must not wait for good on a pool that such handlers have filled.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	err := s.db.QueryRow(ctx, sql, args...).Scan(into...)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return false, nil
