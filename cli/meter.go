@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -40,6 +41,7 @@ func (m *meter) show(p versions.Progress) {
 		m.bar.Describe(stage)
 		m.bar.ChangeMax64(p.Total + 1) // a full bar draws no more
 		_ = m.bar.Set64(p.Read)
+		fmt.Fprint(os.Stderr, "\r") // so that a log line takes the place of the bar
 		return
 	}
 	if m.began.IsZero() {
