@@ -16,14 +16,15 @@ type queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	batch   *batch
-	limit   int
-	closed  bool
+	// limit starts low and doubles up to most, so that the database has work early.
+	limit, most int
+	closed      bool
 }
 
 // pump writes whatever source puts in the queue, until source returns or a write fails. A batch is
 // all that has arrived since the last one, so it is small when idle; with full set it waits for the limit.
 func (w *writer) pump(ctx context.Context, limit int, full bool, source func(context.Context, *queue) error) error {
-	q := &queue{batch: newBatch(), limit: limit}
+	q := &queue{batch: newBatch(), limit: limit / 8, most: limit}
 	q.changed.L = &q.mu
 	tasks, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, q.close)
@@ -87,7 +88,7 @@ func (q *queue) take(full bool) *batch {
 	if len(b.spans) == 0 {
 		return nil
 	}
-	q.batch = newBatch()
+	q.batch, q.limit = newBatch(), min(2*q.limit, q.most)
 	q.changed.Broadcast()
 	return b
 }

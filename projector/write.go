@@ -125,6 +125,12 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
 	b.prepared = nil
 	var s *sieve
 	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
+		// No one reads a load, and a crash that loses a batch loses its offsets too.
+		if w.lease != nil {
+			if _, err := tx.Exec(ctx, "SET LOCAL synchronous_commit = off"); err != nil {
+				return err
+			}
+		}
 		if s, err = w.sift(ctx, tx, b); err != nil {
 			return err
 		}

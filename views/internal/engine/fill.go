@@ -140,7 +140,7 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	for _, steps := range [][]step{
 		onTables, analyzeAll(tables),
 		fillHelpers, onHelpers, analyzeAll(helpers),
-		append(fillViews, extra), slices.Concat(laterOnTables, laterOnHelpers, onViews),
+		slices.Concat(fillViews, []step{extra}, laterOnTables, laterOnHelpers), onViews,
 		{statements(e.afterIndexes()...)}, analyzeAll(views),
 	} {
 		if err := together(ctx, lease, steps...); err != nil {

@@ -1,51 +1,14 @@
 package fold
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/projector"
 )
-
-// A plan is all the work on a batch that needs no database: which rows it touches, in key order.
-type plan struct {
-	events []*projector.Event
-	states []*state
-	// rows holds, for each op of the events, the row that it writes, or nil.
-	rows []*row
-}
-
-// Prepare returns the plan for some events. It serves one Apply, of all or some of them.
-func (f *Fold) Prepare(events []*projector.Event) any {
-	p := &plan{events: events, states: make([]*state, len(f.Tables))}
-	each := func(fn func(op)) {
-		for _, e := range events {
-			for _, o := range opsOf(e) {
-				fn(o)
-			}
-		}
-	}
-	ops, total := make([]int, len(f.Tables)), 0
-	each(func(o op) { ops[o.table.number]++ })
-	for i, n := range ops {
-		if total += n; n > 0 {
-			p.states[i] = newState(f.Tables[i], n)
-		}
-	}
-	each(func(o op) { p.states[o.table.number].want(o) })
-	p.rows = make([]*row, 0, total)
-	each(func(o op) { p.rows = append(p.rows, p.states[o.table.number].target(o)) })
-	p.states = slices.DeleteFunc(p.states, func(s *state) bool { return s == nil })
-	for _, s := range p.states {
-		s.sort()
-	}
-	return p
-}
 
 // Apply folds a batch into the tables, and returns what changed in each of them.
 func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
@@ -79,7 +42,7 @@ func opsOf(e *projector.Event) []op { return *e.Data.(*[]op) }
 
 // A row is one key of a table: as it is stored, and as the batch has it so far. Either may be nil.
 type row struct {
-	key      string
+	key      []byte
 	old, now [][]byte
 	place    []byte
 	stamps   [][]byte
@@ -90,10 +53,15 @@ type row struct {
 // A state is the part of one table that a batch touches.
 type state struct {
 	*Table
-	rows  map[string]*row
-	order []*row
-	// wanted holds, for each shape, the keys to read by, and groups the rows under the keys to delete by.
-	wanted [][][]byte
+	// mentions holds, for each shape, its uses by the ops. Their keys stand in keys.
+	mentions [][]mention
+	keys     []byte
+	reads    []postgres.Statement
+	// rows starts with those that the ops name, in the order of their shorts. The rest are in unnamed too.
+	rows    []*row
+	shorts  []uint64
+	unnamed map[string]*row
+	// groups holds, for each shape, the rows under the keys to delete by.
 	groups []map[string][]*row
 	floor  map[string]*floor
 
@@ -108,10 +76,10 @@ type state struct {
 	byteSlab []byte
 }
 
-func newState(t *Table, ops int) *state {
+func newState(t *Table) *state {
 	return &state{
-		Table: t, rows: make(map[string]*row, ops), order: make([]*row, 0, ops), floor: map[string]*floor{}, cells: make([][]byte, len(t.Columns)),
-		wanted: make([][][]byte, len(t.shapes)), groups: make([]map[string][]*row, len(t.shapes)),
+		Table: t, unnamed: map[string]*row{}, floor: map[string]*floor{}, cells: make([][]byte, len(t.Columns)),
+		mentions: make([][]mention, len(t.shapes)), groups: make([]map[string][]*row, len(t.shapes)),
 	}
 }
 
@@ -131,68 +99,6 @@ func (s *state) keyOf(by *shape, cells [][]byte) []byte {
 		s.key = cell.Append(s.key, s.Columns[i].Type.Key(cells[i]))
 	}
 	return s.key
-}
-
-// want notes what must be read before an op can be applied.
-func (s *state) want(o op) {
-	if o.verb == truncate {
-		return
-	}
-	s.open(o)
-	key, wanted := s.keyOf(o.lookup, s.cells), s.wanted[o.lookup.number]
-	if len(wanted) == 0 || !bytes.Equal(wanted[len(wanted)-1], key) {
-		s.wanted[o.lookup.number] = append(wanted, s.keep(key))
-	}
-	if n := o.shape.number; o.verb == remove && n > 0 {
-		if s.groups[n] == nil {
-			s.groups[n] = map[string][]*row{}
-		}
-		s.groups[n][string(key)] = nil
-	}
-	if s.floors != "" {
-		s.wantFloors(o)
-	}
-}
-
-// target returns the row that an op writes. It comes after every want, which may add a group.
-func (s *state) target(o op) *row {
-	if o.verb != write {
-		return nil
-	}
-	s.open(o)
-	return s.find(s.cells)
-}
-
-// sort puts keys and rows in one order for all workers. So two that lock or insert the same keys
-// wait for each other, and do not deadlock.
-func (s *state) sort() {
-	for n, keys := range s.wanted {
-		slices.SortFunc(keys, bytes.Compare)
-		s.wanted[n] = slices.CompactFunc(keys, bytes.Equal)
-	}
-	slices.SortFunc(s.order, func(a, b *row) int { return strings.Compare(a.key, b.key) })
-}
-
-// find returns the row of a key, which it adds, with no values, if it is new to the batch.
-func (s *state) find(cells [][]byte) *row {
-	key := s.keyOf(s.shapes[0], cells)
-	r := s.rows[string(key)]
-	if r != nil {
-		return r
-	}
-	r = &take(&s.rowSlab, 1)[0]
-	r.key = string(key)
-	s.rows[r.key], s.order = r, append(s.order, r)
-	for n, groups := range s.groups {
-		if groups == nil {
-			continue
-		}
-		key := s.keyOf(s.shapes[n], cells)
-		if group, deleted := groups[string(key)]; deleted {
-			groups[string(key)] = append(group, r)
-		}
-	}
-	return r
 }
 
 // apply is the meaning of an op, which is the nth of its record. If it writes, it writes r.
@@ -282,10 +188,9 @@ func (s *state) sum(to assignment, total, value []byte) (_ []byte, err error) {
 }
 
 func (s *state) remove(by *shape, stamp []byte) {
-	key := s.keyOf(by, s.cells)
-	rows := s.groups[by.number][string(key)]
-	if r := s.rows[string(key)]; by.number == 0 && r != nil {
-		rows = []*row{r}
+	rows := s.groups[by.number][string(s.keyOf(by, s.cells))]
+	if by.number == 0 {
+		rows = []*row{s.find(s.cells)}
 	}
 	if s.version >= 0 {
 		s.removeOlder(by, rows, stamp)
@@ -298,7 +203,7 @@ func (s *state) remove(by *shape, stamp []byte) {
 
 func (s *state) truncate() {
 	s.truncated = true
-	for _, r := range s.order {
+	for _, r := range s.rows {
 		r.old, r.now = nil, nil
 	}
 	for _, f := range s.floor {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -19,6 +20,9 @@ import (
 // suggest would make every batch cost as much as the table is large.
 var byIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
 	FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin,memoize,material}'::text[]) method`}
+
+// lockSlot stands in a read for its locking clause, which a load does without.
+const lockSlot = " /* lock */"
 
 // read fetches the stored rows that the batch touches. It locks them, in one order for all
 // workers, so that they stay as read; two workers that both find a key missing meet at its index.
@@ -37,10 +41,9 @@ func read(ctx context.Context, b *projector.Batch, states []*state) error {
 			// A delete must stop writes to rows that do not exist yet, which no row lock can.
 			statements = append(statements, Lock(s.floors, false), s.readFloors())
 		}
-		for n, keys := range s.wanted {
-			if len(keys) > 0 {
-				statements = append(statements, s.readRows(s.shapes[n], keys, lock))
-			}
+		for _, read := range s.reads {
+			read.SQL = strings.Replace(read.SQL, lockSlot, lock, 1)
+			statements = append(statements, read)
 		}
 	}
 	_, err := postgres.Pipeline(ctx, b.Tx, statements...)
@@ -56,7 +59,7 @@ func Lock(relation string, shared bool) postgres.Statement {
 	return postgres.Statement{SQL: "SELECT " + function + "(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
 }
 
-func (s *state) readRows(by *shape, keys [][]byte, lock string) postgres.Statement {
+func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
 	arrays := make([]*postgres.Array, len(by.columns))
 	for n, i := range by.columns {
 		arrays[n] = postgres.NewArray(s.Columns[i].Type.ArrayOID(), s.Columns[i].Type.OID())
@@ -71,11 +74,11 @@ func (s *state) readRows(by *shape, keys [][]byte, lock string) postgres.Stateme
 	read := postgres.Statement{Params: postgres.Params(arrays), Row: s.load}
 	if names := s.Names(by.columns); len(arrays) == 1 {
 		// The subquery hides the array from the planner, which would estimate each of its elements.
-		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[])%s", s.SQL, names, s.Columns[by.columns[0]].Type, lock)
+		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[])%s", s.SQL, names, s.Columns[by.columns[0]].Type, lockSlot)
 	} else {
 		given := sqltext.Join(by.columns, ", ", func(i int) string { return "k." + sqltext.Name(s.Columns[i].Name) })
 		read.SQL = fmt.Sprintf("SELECT t.* FROM unnest(%s) k (%s), LATERAL (SELECT t.ctid, t.* FROM %s t WHERE (%[2]s) = (%[4]s) OFFSET 0%s) t",
-			postgres.Placeholders(len(arrays)), names, s.SQL, given, lock)
+			postgres.Placeholders(len(arrays)), names, s.SQL, given, lockSlot)
 	}
 	return read
 }

@@ -90,9 +90,9 @@ func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err
 
 // changes lists the changed rows. Places holds where each is stored.
 func (s *state) changes() (changes *Changes, places [][]byte) {
-	changes = &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.order))}
-	places = make([][]byte, 0, len(s.order))
-	for _, r := range s.order {
+	changes = &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.rows))}
+	places = make([][]byte, 0, len(s.rows))
+	for _, r := range s.rows {
 		if s.version >= 0 && r.own && r.now != nil {
 			s.packStamps(r)
 		}

@@ -1,0 +1,189 @@
+package fold
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sort"
+
+	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/projector"
+)
+
+// A plan is all the work on a batch that needs no database: which rows it touches, in key order.
+type plan struct {
+	events []*projector.Event
+	states []*state
+	// rows holds, for each op of the events, the row that it writes, or nil.
+	rows []*row
+}
+
+// Prepare returns the plan for some events. It serves one Apply, of all or some of them.
+func (f *Fold) Prepare(events []*projector.Event) any {
+	p := &plan{events: events, states: make([]*state, len(f.Tables))}
+	at := 0
+	for _, e := range events {
+		for _, o := range opsOf(e) {
+			if p.states[o.table.number] == nil {
+				p.states[o.table.number] = newState(o.table)
+			}
+			p.states[o.table.number].want(o, at)
+			at++
+		}
+	}
+	p.rows = make([]*row, at)
+	p.states = slices.DeleteFunc(p.states, func(s *state) bool { return s == nil })
+	for _, s := range p.states {
+		s.layOut(p.rows)
+	}
+	return p
+}
+
+// A mention is one op's use of a key. Sorting mentions finds equal keys at less cost than a hash
+// table, and the sorted order is needed anyway.
+type mention struct {
+	// short is the start of the key's first value, and decides most comparisons.
+	short uint64
+	// from and to are the key's place in state.keys.
+	from, to uint32
+	// writer is the number of the op that writes the key's row, or -1.
+	writer int32
+	read   bool
+}
+
+func short(key []byte) uint64 {
+	var start [8]byte
+	copy(start[:], key[4:])
+	return binary.BigEndian.Uint64(start[:])
+}
+
+func (s *state) keyAt(m mention) []byte { return s.keys[m.from:m.to:m.to] }
+
+// want notes the keys of an op, which has the given number in its batch.
+func (s *state) want(o op, number int) {
+	if o.verb == truncate {
+		return
+	}
+	s.open(o)
+	if o.verb == write {
+		s.mention(o.shape, mention{writer: int32(number), read: o.lookup == o.shape})
+	}
+	if o.verb != write || o.lookup != o.shape {
+		s.mention(o.lookup, mention{writer: -1, read: true})
+	}
+	if n := o.shape.number; o.verb == remove && n > 0 {
+		if s.groups[n] == nil {
+			s.groups[n] = map[string][]*row{}
+		}
+		s.groups[n][string(s.keyOf(o.shape, s.cells))] = nil
+	}
+	if s.floors != "" {
+		s.wantFloors(o)
+	}
+}
+
+func (s *state) mention(by *shape, m mention) {
+	key, earlier := s.keyOf(by, s.cells), s.mentions[by.number]
+	if by.number > 0 && len(earlier) > 0 && bytes.Equal(s.keyAt(earlier[len(earlier)-1]), key) {
+		return
+	}
+	m.short, m.from, m.to = short(key), uint32(len(s.keys)), uint32(len(s.keys)+len(key))
+	s.keys, s.mentions[by.number] = append(s.keys, key...), append(earlier, m)
+}
+
+// layOut makes a row for each whole key, and gives each writer its row. All workers sort alike, so
+// two that lock or insert the same keys wait for each other, and do not deadlock.
+func (s *state) layOut(written []*row) {
+	for n, mentions := range s.mentions {
+		s.mentions[n] = s.sorted(mentions)
+		if keys := s.toRead(s.shapes[n]); keys != nil {
+			s.reads = append(s.reads, s.readRows(s.shapes[n], keys))
+		}
+	}
+	var r *row
+	for _, m := range s.mentions[0] {
+		if key := s.keyAt(m); r == nil || !bytes.Equal(r.key, key) {
+			r, s.shorts = s.add(key), append(s.shorts, m.short)
+		}
+		if m.writer >= 0 {
+			written[m.writer] = r
+		}
+	}
+}
+
+// sorted orders mentions by their shorts, with a radix sort, and then by their keys.
+func (s *state) sorted(mentions []mention) []mention {
+	var varies uint64
+	for _, m := range mentions {
+		varies |= m.short ^ mentions[0].short
+	}
+	spare := make([]mention, len(mentions))
+	for shift := 0; varies>>shift != 0; shift += 8 {
+		var starts [257]int
+		for _, m := range mentions {
+			starts[1+int(byte(m.short>>shift))]++
+		}
+		for digit := range 256 {
+			starts[digit+1] += starts[digit]
+		}
+		for _, m := range mentions {
+			digit := byte(m.short >> shift)
+			spare[starts[digit]] = m
+			starts[digit]++
+		}
+		mentions, spare = spare, mentions
+	}
+	for from, to := 0, 1; from < len(mentions); to++ {
+		if to == len(mentions) || mentions[to].short != mentions[from].short {
+			slices.SortFunc(mentions[from:to], func(a, b mention) int { return bytes.Compare(s.keyAt(a), s.keyAt(b)) })
+			from = to
+		}
+	}
+	return mentions
+}
+
+// toRead returns the distinct keys of a shape by which stored rows must be read.
+func (s *state) toRead(by *shape) (keys [][]byte) {
+	for _, m := range s.mentions[by.number] {
+		if m.read && (keys == nil || !bytes.Equal(keys[len(keys)-1], s.keyAt(m))) {
+			keys = append(keys, s.keyAt(m))
+		}
+	}
+	return keys
+}
+
+// add makes a row with no values, and puts it in the groups that the batch deletes.
+func (s *state) add(key []byte) *row {
+	r := &take(&s.rowSlab, 1)[0]
+	r.key, s.rows = key, append(s.rows, r)
+	for n, groups := range s.groups {
+		if groups == nil {
+			continue
+		}
+		for _, i := range s.Key {
+			s.cells[i], _, key = cell.Next(key)
+		}
+		key = r.key
+		by := s.keyOf(s.shapes[n], s.cells)
+		if group, deleted := groups[string(by)]; deleted {
+			groups[string(by)] = append(group, r)
+		}
+	}
+	return r
+}
+
+// find returns the row of a key. One that no op names, but that was read with its group, is added.
+func (s *state) find(cells [][]byte) *row {
+	key := s.keyOf(s.shapes[0], cells)
+	from, _ := slices.BinarySearch(s.shorts, short(key))
+	to := from + sort.Search(len(s.shorts)-from, func(i int) bool { return s.shorts[from+i] != short(key) })
+	if i, found := slices.BinarySearchFunc(s.rows[from:to], key, func(r *row, key []byte) int { return bytes.Compare(r.key, key) }); found {
+		return s.rows[from+i]
+	}
+	r := s.unnamed[string(key)]
+	if r == nil {
+		r = s.add(s.keep(key))
+		s.unnamed[string(r.key)] = r
+	}
+	return r
+}
