@@ -19,6 +19,7 @@ func TestAFirstRunBuildsTheViewsAndALaterOneGoesOn(t *testing.T) {
 	l.shelve(1, "Emma", 5)
 	l.run()
 	assert.Equal(t, []string{"1 Emma 5 3"}, l.shelf())
+	assert.Empty(t, l.column(`SELECT relname FROM pg_class WHERE reloptions::text LIKE '%autovacuum%' AND relname LIKE 'v\_%'`))
 
 	again := l.loanRecord(1, 4)
 	l.send(again, again, l.bookRecord(2, "Kim", 7))

@@ -67,6 +67,13 @@ func (e *Engine) ClearViews() []string {
 	for _, index := range e.Views.Indexes {
 		list = append(list, "DROP INDEX IF EXISTS "+sqltext.Name(e.Schema, index.Name))
 	}
+	return append(list, e.alterDerived("SET (autovacuum_enabled = false)")...) // each later step would wait for it to give way
+}
+
+func (e *Engine) alterDerived(how string) (list []string) {
+	for _, table := range slices.Concat(e.derived()) {
+		list = append(list, "ALTER TABLE "+table+" "+how)
+	}
 	return list
 }
 
@@ -84,7 +91,7 @@ func (e *Engine) afterIndexes() (list []string) {
 			list = append(list, index.Then)
 		}
 	}
-	return list
+	return append(list, e.alterDerived("RESET (autovacuum_enabled)")...)
 }
 
 // index returns the steps that build those of some tables' indexes that a view's SELECT reads
@@ -136,12 +143,12 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	onTables, laterOnTables := e.index(tables)
 	onHelpers, laterOnHelpers := e.index(helpers)
 	_, onViews := e.index(views)
-	// ANALYZE waits for an index of its table to be built, so those two never share a stage.
+	// ANALYZE waits while an index of its table is built, so the two never share a stage.
 	for _, steps := range [][]step{
 		onTables, analyzeAll(tables),
 		fillHelpers, onHelpers, analyzeAll(helpers),
 		slices.Concat(fillViews, []step{extra}, laterOnTables, laterOnHelpers), onViews,
-		{statements(e.afterIndexes()...)}, analyzeAll(views),
+		analyzeAll(views), {statements(e.afterIndexes()...)},
 	} {
 		if err := together(ctx, lease, steps...); err != nil {
 			return err

@@ -26,7 +26,7 @@ const lockSlot = " /* lock */"
 
 // read fetches the stored rows that the batch touches. It locks them, in one order for all
 // workers, so that they stay as read; two workers that both find a key missing meet at its index.
-func read(ctx context.Context, b *projector.Batch, states []*state) error {
+func read(ctx context.Context, b *projector.Batch, states ...*state) error {
 	statements := []postgres.Statement{byIndex}
 	lock := " FOR UPDATE OF t"
 	if b.Loading {
@@ -73,8 +73,10 @@ func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
 	}
 	read := postgres.Statement{Params: postgres.Params(arrays), Row: s.load}
 	if names := s.Names(by.columns); len(arrays) == 1 {
-		// The subquery hides the array from the planner, which would estimate each of its elements.
-		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[])%s", s.SQL, names, s.Columns[by.columns[0]].Type, lockSlot)
+		// The first subquery hides the array from the planner, which would estimate each of its
+		// elements. The second spares a walk down the index for each new key, where keys grow.
+		read.SQL = fmt.Sprintf("SELECT t.ctid, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[]) AND %[2]s <= (SELECT %[2]s FROM %[1]s ORDER BY 1 DESC LIMIT 1)%[4]s",
+			s.SQL, names, s.Columns[by.columns[0]].Type, lockSlot)
 	} else {
 		given := sqltext.Join(by.columns, ", ", func(i int) string { return "k." + sqltext.Name(s.Columns[i].Name) })
 		read.SQL = fmt.Sprintf("SELECT t.* FROM unnest(%s) k (%s), LATERAL (SELECT t.ctid, t.* FROM %s t WHERE (%[2]s) = (%[4]s) OFFSET 0%s) t",

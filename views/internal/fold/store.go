@@ -64,17 +64,16 @@ func (m *Images) Add(cells [][]byte) {
 func (m *Images) Param() postgres.Param { return m.array.Param() }
 
 // store writes the rows that differ from what was read.
-func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err error) {
+func store(ctx context.Context, tx pgx.Tx, states ...*state) error {
 	var statements []postgres.Statement
 	for _, s := range states {
-		changes, places := s.changes()
-		statements = append(append(statements, s.rewrites(changes, places)...), s.writeFloors()...)
-		all = append(all, changes)
+		statements = append(statements, s.writes...)
 	}
 	if _, err := postgres.Pipeline(ctx, tx, statements...); err != nil {
-		return nil, err
+		return err
 	}
-	for _, changes := range all {
+	for _, s := range states {
+		changes := s.changes
 		err := postgres.Copy(ctx, tx, changes.Table.SQL, len(changes.Rows), func(i int) [][]byte {
 			if changes.Rows[i].Old != nil {
 				return nil
@@ -82,16 +81,16 @@ func store(ctx context.Context, tx pgx.Tx, states []*state) (all []*Changes, err
 			return changes.Rows[i].New
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return all, nil
+	return nil
 }
 
-// changes lists the changed rows. Places holds where each is stored.
-func (s *state) changes() (changes *Changes, places [][]byte) {
-	changes = &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.rows))}
-	places = make([][]byte, 0, len(s.rows))
+// compare finds the changed rows.
+func (s *state) compare() {
+	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.rows))}
+	places := make([][]byte, 0, len(s.rows))
 	for _, r := range s.rows {
 		if s.version >= 0 && r.own && r.now != nil {
 			s.packStamps(r)
@@ -106,7 +105,7 @@ func (s *state) changes() (changes *Changes, places [][]byte) {
 			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
 		}
 	}
-	return changes, places
+	s.changes, s.writes = changes, append(s.rewrites(changes, places), s.writeFloors()...)
 }
 
 // rewrites deletes and updates rows by their place, which spares a second walk down the index.
