@@ -152,10 +152,15 @@ type session struct {
 	names    int
 }
 
+// PostgreSQL takes a kilobyte for each value that it sends inside a record, and glibc hands all
+// past 128 KiB back to the kernel after each statement. For a page of rows that is a third of the
+// server's time. Once a process has freed one large block, glibc keeps up to twice that much.
+const keepMemory = "octet_length(repeat(' ', 2 << 20))"
+
 // direct tells whether a connection has a server process of its own. A pooler makes up the process
 // id that it gives its client.
 func direct(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
-	result := conn.ExecParams(ctx, "SELECT pg_backend_pid()", nil, nil, nil, nil).Read()
+	result := conn.ExecParams(ctx, "SELECT pg_backend_pid(), "+keepMemory, nil, nil, nil, nil).Read()
 	return result.Err == nil && string(result.Rows[0][0]) == fmt.Sprint(conn.PID()), result.Err
 }
 
