@@ -2,6 +2,9 @@ TAGS := apachekafka,interop,proof
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
+# Many tests mostly wait for a server, so more run at once than a small machine has cores.
+AT_ONCE := -p 4 -parallel 4
+
 # The files of the checkout that match some patterns, and the tests among them that hold some text.
 files = $(shell git ls-files --cached --others --exclude-standard $(foreach pattern,$(1),'$(pattern)'))
 tests-with = $(shell grep -lE '$(1)' $(call files,*_test.go :!bench))
@@ -21,13 +24,13 @@ demo: build ## Run the shop with live traffic, on embedded servers
 	bin/projector dev
 
 test: ## Run the tests, with the race detector
-	go test -race ./...
+	go test -race $(AT_ONCE) ./...
 
 test-kafka: ## Run the tests that use a broker against Apache Kafka (needs Java 17 and Maven)
-	testdata/kafka/with-kafka.sh go test -tags apachekafka $(call packages,$(call tests-with,testenv\.Brokers|^//go:build.*apachekafka))
+	testdata/kafka/with-kafka.sh go test $(AT_ONCE) -tags apachekafka $(call packages,$(call tests-with,testenv\.Brokers|^//go:build.*apachekafka))
 
 test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (needs Node.js, Python and Chromium)
-	go test -tags interop -run "^($$(grep -hoE '^func Test\w+' $(INTEROP_TESTS) </dev/null | cut -c 6- | paste -sd '|' -))\$$" \
+	go test $(AT_ONCE) -tags interop -run "^($$(grep -hoE '^func Test\w+' $(INTEROP_TESTS) </dev/null | cut -c 6- | paste -sd '|' -))\$$" \
 		$(call packages,$(INTEROP_TESTS))
 
 test-proof: ## Run Debezium, Apicurio, three Kafka brokers and random schemas (needs Java 17, Maven and Python); PROOF holds flags

@@ -98,7 +98,7 @@ func (f *follower) step(ctx context.Context, sweep bool) (more bool, err error) 
 		return more, err
 	}
 	for done := (outcome{more: len(seqs) > 0}); done.more; {
-		if done, err = f.pass(ctx, listedRows, seqs); err != nil {
+		if done, err = f.pass(ctx, listedRows, listing(seqs)...); err != nil {
 			return false, err
 		}
 	}

@@ -128,7 +128,9 @@ const holdRefused = `
 
 func (v verdict) store(ctx context.Context, tx pgx.Tx, held bool) error {
 	var batch pgx.Batch
-	batch.Queue(`DELETE FROM viewfold.outbox WHERE held = $1 AND seq = ANY ($2)`, held, seqs(v.sent))
+	if len(v.sent) > 0 {
+		batch.Queue(`DELETE FROM viewfold.outbox WHERE held = $4 AND `+among, append(listing(seqs(v.sent)), held)...)
+	}
 	if len(v.behind) > 0 && !held {
 		batch.Queue(`UPDATE viewfold.outbox SET held = true WHERE NOT held AND seq = ANY ($1)`, seqs(v.behind))
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,10 +23,14 @@ const (
 	topicOfRow = `coalesce(o.topic, 'outbox.event.' || o.aggregatetype)`
 	sameKey    = `hashtext(h.aggregateid) = hashtext(o.aggregateid) AND h.aggregateid = o.aggregateid
 		AND coalesce(h.topic, 'outbox.event.' || h.aggregatetype) = ` + topicOfRow
+	// among takes the arguments that listing gives. One scan of a range costs less than a lookup of each row.
+	among = `seq BETWEEN $1 AND $2 AND seq + 0 = ANY ($3)`
 	// The first test is made once for the statement, and nearly always settles it.
 	behindHeld = `(SELECT true FROM viewfold.outbox WHERE held ORDER BY seq DESC LIMIT 1) IS NOT NULL
 		AND (SELECT true FROM viewfold.outbox h WHERE h.held AND ` + sameKey + ` LIMIT 1) IS NOT NULL`
 )
+
+func listing(seqs []int64) []any { return []any{slices.Min(seqs), slices.Max(seqs), seqs} }
 
 // A selection is the rows that a pass takes, oldest first.
 type selection struct {
@@ -35,7 +40,7 @@ type selection struct {
 
 var (
 	oldestRows = selectRows(false, `NOT o.held`, behindHeld)
-	listedRows = selectRows(false, `NOT o.held AND o.seq = ANY ($1)`, behindHeld)
+	listedRows = selectRows(false, `NOT o.held AND `+among, behindHeld)
 	dueRows    = selectRows(true, `o.held AND (SELECT true FROM viewfold.outbox h WHERE h.retry_at > now() AND `+sameKey+` LIMIT 1) IS NULL`, `false`)
 )
 
