@@ -15,7 +15,7 @@ NODE_PEERS = $(dir $(call files,*/package.json :!bench))
 NODE_MODULES = $(addsuffix node_modules,$(NODE_PEERS))
 INTEROP_TESTS = $(call tests-with,^//go:build.*interop)
 
-.PHONY: build demo test test-kafka test-interop test-proof lint lint-go lint-scripts lint-java bench bench-full dist clean help
+.PHONY: build demo test test-chaos fuzz test-kafka test-interop test-proof lint lint-go lint-scripts lint-java bench bench-full dist clean help
 
 build: ## Build bin/projector and bin/query-api
 	go build -o bin/ ./cmd/...
@@ -35,6 +35,15 @@ test-interop: $(NODE_MODULES) ## Run the tests against other authors' clients (n
 
 test-proof: ## Run Debezium, Apicurio, three Kafka brokers and random schemas (needs Java 17, Maven and Python); PROOF holds flags
 	go test -tags proof -count 1 -timeout 1h -v ./internal/proof $(PROOF)
+
+test-chaos: ## Run workers, rebuilds and rollbacks through 504 faults and 5 million events
+	VIEWFOLD_CHAOS_FAULTS=504 VIEWFOLD_CHAOS_EVENTS=5040000 go test ./internal/chaos -run Seeded -count 1 -timeout 1h -v
+
+FUZZTIME := 30s
+fuzz: ## Run each fuzz test for FUZZTIME, with 2 GiB of memory for each process (needs Linux)
+	ulimit -d 2097152 && git grep -oE '^func Fuzz\w+' | while IFS=': ' read -r file _ name; do \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) </dev/null || exit 1; \
+	done
 
 lint: lint-go lint-scripts ## Run every linter (needs golangci-lint, shellcheck, ruff, mypy and Node.js)
 
