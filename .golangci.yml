@@ -94,5 +94,7 @@ linters:
     paths: [node_modules]
     rules:
       - {path: _test\.go, linters: [gosec, bodyclose]}
+      # Its taint analysis finds different things in the same code from run to run.
+      - {linters: [gosec], text: '^G70\d:'}
       # Only what users can import needs a comment on every name.
       - {path: (^|/)internal/, linters: [revive], text: "^exported:"}

@@ -92,7 +92,7 @@ func (t *trial) close() {
 
 func (t *trial) write(name, text string) (path string, err error) {
 	path = filepath.Join(t.dir, name)
-	return path, os.WriteFile(path, []byte(text), 0o600) //nolint:gosec // The benchmarks name their own files.
+	return path, os.WriteFile(path, []byte(text), 0o600)
 }
 
 // shopOptions put an order's events some ten thousand records apart, so a batch cannot simply fold them all into one row.

@@ -155,5 +155,5 @@ func send(w http.ResponseWriter, r *http.Request, status int, body []byte) {
 func write(w http.ResponseWriter, status int, body []byte) {
 	w.Header()["X-Content-Type-Options"] = noSniff
 	w.WriteHeader(status)
-	_, _ = w.Write(body) //nolint:gosec // A client's text is only ever in JSON, which is sent as JSON.
+	_, _ = w.Write(body)
 }
