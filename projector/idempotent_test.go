@@ -34,6 +34,11 @@ type till struct {
 func newTill(t *testing.T) *till {
 	t.Helper()
 	t.Parallel()
+	return openTill(t)
+}
+
+func openTill(t *testing.T) *till {
+	t.Helper()
 	brokers := testenv.Brokers(t)
 	env, err := projector.Connect(t.Context(), projector.Config{
 		DatabaseURL: testenv.DatabaseURL(t), Kafka: projector.KafkaConfig{Brokers: brokers},

@@ -1,46 +1,65 @@
 package projector
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 
-// mostIDsInMemory bounds an idSet to about 200 MiB.
-const mostIDsInMemory = 10_500_000
+	"github.com/viewfold/viewfold/internal/catalog"
+)
 
-// An idSet stands in for the inbox's index during a load, so that the index can be built once, at
-// the end. It is an open hash table of 16 bytes a slot; a Go map would take twice the memory.
-// It keeps 96 bits of each id, which is itself a hash.
+// mostIDsInMemory bounds a load's idSet to about 200 MiB.
+var mostIDsInMemory = 10_500_000
+
+// An idSet gives event ids the record time, in seconds, at which they were applied. During a load
+// it stands in for the inbox's index, so that the index can be built once, at the end.
+//
+// It is an open hash table of 16 bytes a slot; a Go map would take twice the memory. Ids are hashes
+// already, and their slots rise with them, so the table is nearly sorted.
 type idSet struct {
 	slots    []idSlot
 	n, limit int
 }
 
 type idSlot struct {
-	id   [12]byte
+	id   [catalog.InboxIDBytes]byte
 	seen uint32 // never zero in a used slot
 }
 
-func newIDSet(expected int64) *idSet {
-	limit := int(min(expected+expected/16+1024, mostIDsInMemory))
-	return &idSet{slots: make([]idSlot, limit+limit/5), limit: limit}
+func newIDSet(limit int) *idSet {
+	// Free slots keep searches short. The largest set makes do with a sixth.
+	slots := make([]idSlot, 1+limit+min(limit, mostIDsInMemory/5))
+	clear(slots) // a new page that is read before it is written faults twice
+	return &idSet{slots: slots, limit: limit}
 }
 
 func (s *idSet) fits(more int) bool { return s.n+more <= s.limit }
 
-func (s *idSet) slot(id [16]byte) *idSlot {
-	i := int(binary.LittleEndian.Uint64(id[8:]) % uint64(len(s.slots)))
-	for s.slots[i].seen != 0 && s.slots[i].id != [12]byte(id[:]) {
-		if i++; i == len(s.slots) {
+func (s *idSet) slot(id *[16]byte) *idSlot {
+	i, _ := bits.Mul64(binary.BigEndian.Uint64(id[:]), uint64(len(s.slots)))
+	for s.slots[i].seen != 0 && s.slots[i].id != [catalog.InboxIDBytes]byte(id[:]) {
+		if i++; i == uint64(len(s.slots)) {
 			i = 0
 		}
 	}
 	return &s.slots[i]
 }
 
-func (s *idSet) get(id [16]byte) (int64, bool) {
-	seen := s.slot(id).seen
-	return int64(seen), seen != 0
+// get returns zero for an id that is not there.
+func (s *idSet) get(id *[16]byte) uint32 { return s.slot(id).seen }
+
+// put returns the id's time before. To undo puts, put those times back, the last one first.
+func (s *idSet) put(id *[16]byte, seen uint32) (before uint32) {
+	slot := s.slot(id)
+	before, *slot = slot.seen, idSlot{[catalog.InboxIDBytes]byte(id[:]), seen}
+	s.n += int(min(seen, 1)) - int(min(before, 1))
+	return before
 }
 
-func (s *idSet) put(id [16]byte, seen int64) {
-	*s.slot(id) = idSlot{[12]byte(id[:]), uint32(seen)}
-	s.n++
+// sorted returns the ids in order, and leaves the set unfit for use.
+func (s *idSet) sorted() []idSlot {
+	used := slices.DeleteFunc(s.slots, func(slot idSlot) bool { return slot.seen == 0 })
+	slices.SortFunc(used, func(a, b idSlot) int { return bytes.Compare(a.id[:], b.id[:]) })
+	return used
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -18,25 +17,19 @@ import (
 	"github.com/viewfold/viewfold/internal/postgres"
 )
 
-// IndexInbox builds the index of a consumer's inbox, which a load leaves until last.
-func IndexInbox(ctx context.Context, tx pgx.Tx, id int32) error {
-	_, err := tx.Exec(ctx, fmt.Sprintf("CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", id, catalog.Inbox(id)))
-	return err
-}
-
 // An inbox is one attempt's view of the event ids. It reads first and inserts later; two workers
 // that race for one id meet at the unique index, and the loser tries again.
 type inbox struct {
 	*writer
-	// seen holds the record time, in seconds, of ids that are stored or applied in this batch.
-	seen    map[[16]byte]int64
-	added   []seenID
-	expired [][16]byte
+	// seen holds the ids that are stored or applied in this batch. It may be the writer's memory.
+	seen  *idSet
+	added []seenID
 }
 
 type seenID struct {
-	id   [16]byte
-	seen int64
+	id [16]byte
+	// before is not zero if the id had been seen, too long ago to count.
+	seen, before uint32
 }
 
 // Duplicates of stored ids are rare. So a batch of at least trustedBatch events does not look for
@@ -58,45 +51,32 @@ func (s *sieve) trusts() bool {
 }
 
 func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event, trusted bool) (*inbox, error) {
-	in := &inbox{writer: w, seen: make(map[[16]byte]int64, len(events)), added: make([]seenID, 0, len(events))}
-	ids := make([][16]byte, 0, len(events))
+	if w.memory != nil {
+		return &inbox{writer: w, seen: w.memory, added: make([]seenID, 0, len(events))}, nil
+	}
+	ids := postgres.NewArray(pgtype.UUIDArrayOID, pgtype.UUIDOID)
 	for _, e := range events {
 		if e.ID != nil {
-			ids = append(ids, e.inboxID)
+			ids.Add(e.inboxID[:])
 		}
 	}
-	if w.memory != nil {
-		for _, id := range ids {
-			if seen, found := w.memory.get(id); found {
-				in.seen[id] = seen
-			}
-		}
-		return in, nil
-	}
-	if trusted || len(ids) == 0 {
+	in := &inbox{writer: w, seen: newIDSet(ids.Len()), added: make([]seenID, 0, ids.Len())}
+	if trusted || ids.Len() == 0 {
 		return in, nil
 	}
 	_, err := postgres.Pipeline(ctx, tx,
 		postgres.Statement{SQL: "SET LOCAL enable_seqscan = off"},
 		postgres.Statement{
-			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY((SELECT $1)::uuid[])", Params: uuidArray(ids),
+			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY((SELECT $1)::uuid[])", Params: []postgres.Param{ids.Param()},
 			Row: func(_ []pgconn.FieldDescription, v [][]byte) {
-				in.seen[[16]byte(v[0])] = int64(binary.BigEndian.Uint64(v[1]))
+				in.seen.put((*[16]byte)(v[0]), uint32(binary.BigEndian.Uint64(v[1])))
 			},
 		},
 		postgres.Statement{SQL: "SET LOCAL enable_seqscan TO DEFAULT"})
 	return in, err
 }
 
-func uuidArray(ids [][16]byte) []postgres.Param {
-	array := postgres.NewArray(pgtype.UUIDArrayOID, pgtype.UUIDOID)
-	for i := range ids {
-		array.Add(ids[i][:])
-	}
-	return []postgres.Param{array.Param()}
-}
-
-func seconds(e *Event) int64 { return min(max(e.Time/1000, 1), math.MaxUint32) }
+func seconds(e *Event) uint32 { return uint32(min(max(e.Time/1000, 1), math.MaxUint32)) }
 
 // has reports whether the event is a duplicate. Only record times count, so a replay decides as
 // the live run did.
@@ -104,8 +84,8 @@ func (in *inbox) has(e *Event) bool {
 	if e.ID == nil {
 		return false
 	}
-	seen, ok := in.seen[e.inboxID]
-	return ok && seconds(e)-seen < int64(in.keepIDs(e.Topic).Seconds())
+	seen := in.seen.get(&e.inboxID)
+	return seen != 0 && int64(seconds(e))-int64(seen) < int64(in.keepIDs(e.Topic).Seconds())
 }
 
 func (c *Consumer) keepIDs(topic string) time.Duration {
@@ -119,55 +99,46 @@ func (in *inbox) add(e *Event) {
 	if e.ID == nil {
 		return
 	}
-	if _, ok := in.seen[e.inboxID]; ok {
-		in.expired = append(in.expired, e.inboxID)
-	}
-	in.seen[e.inboxID] = seconds(e)
-	in.added = append(in.added, seenID{e.inboxID, seconds(e)})
-}
-
-// outgrown reports whether a load must go over from the ids in memory to the index.
-func (in *inbox) outgrown() bool {
-	return in.memory != nil && (len(in.expired) > 0 || !in.memory.fits(len(in.added)))
+	before := in.seen.put(&e.inboxID, seconds(e))
+	in.added = append(in.added, seenID{e.inboxID, seconds(e), before})
 }
 
 func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
-	if in.outgrown() {
-		if err := IndexInbox(ctx, tx, in.ID); err != nil {
+	if in.memory != nil {
+		return stageIDs(ctx, tx, in.ID, in.added)
+	}
+	var renewed pgx.Batch
+	for _, added := range in.added {
+		if added.before != 0 {
+			// The bound on seen spares a row that another worker has just renewed.
+			renewed.Queue("DELETE FROM "+catalog.Inbox(in.ID)+" WHERE id = $1 AND seen < $2", added.id, added.seen)
+		}
+	}
+	if renewed.Len() > 0 {
+		in.added = slices.DeleteFunc(in.added, func(a seenID) bool { return a.seen != in.seen.get(&a.id) })
+		if err := tx.SendBatch(ctx, &renewed).Close(); err != nil {
 			return err
 		}
 	}
-	if in.memory == nil || in.outgrown() {
-		// One order for all workers, so that a race ends in a wait and not in a deadlock.
-		slices.SortFunc(in.added, func(a, b seenID) int { return bytes.Compare(a.id[:], b.id[:]) })
-	}
-	if len(in.expired) > 0 {
-		in.added = slices.DeleteFunc(in.added, func(a seenID) bool { return a.seen != in.seen[a.id] })
-		// The bound on seen spares a row that another worker has just renewed.
-		var batch pgx.Batch
-		for _, id := range in.expired {
-			batch.Queue("DELETE FROM "+catalog.Inbox(in.ID)+" WHERE id = $1 AND seen < $2", id, in.seen[id])
-		}
-		if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
-			return err
-		}
-	}
-	row := [][]byte{nil, make([]byte, 8)}
-	return postgres.Copy(ctx, tx, catalog.Inbox(in.ID), len(in.added), func(i int) [][]byte {
-		row[0] = in.added[i].id[:]
-		binary.BigEndian.PutUint64(row[1], uint64(in.added[i].seen))
+	// One order for all workers, so that a race ends in a wait and not in a deadlock.
+	slices.SortFunc(in.added, func(a, b seenID) int { return bytes.Compare(a.id[:], b.id[:]) })
+	return copyIDs(ctx, tx, in.ID, len(in.added), func(i int) ([]byte, uint32) { return in.added[i].id[:], in.added[i].seen })
+}
+
+func copyIDs(ctx context.Context, tx pgx.Tx, consumer int32, n int, at func(i int) (id []byte, seen uint32)) error {
+	row := [][]byte{make([]byte, 16), make([]byte, 8)}
+	return postgres.Copy(ctx, tx, catalog.Inbox(consumer), n, func(i int) [][]byte {
+		id, seen := at(i)
+		copy(row[0], id)
+		binary.BigEndian.PutUint64(row[1], uint64(seen))
 		return row
 	})
 }
 
-func (in *inbox) committed() {
-	in.wary = max(in.wary-1, 0)
-	if in.outgrown() {
-		in.memory = nil
-	}
+func (in *inbox) rolledBack() {
 	if in.memory != nil {
-		for _, added := range in.added {
-			in.memory.put(added.id, added.seen)
+		for _, added := range slices.Backward(in.added) {
+			in.memory.put(&added.id, added.before)
 		}
 	}
 }

@@ -7,11 +7,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/internal/kafka"
 	"github.com/viewfold/viewfold/internal/retry"
-
-	"github.com/jackc/pgx/v5"
 )
 
 const (
@@ -35,7 +32,7 @@ func (l Lease) Load(ctx context.Context) error {
 			return err
 		}
 		if first {
-			if err := w.chooseInbox(ctx, backlog); err != nil {
+			if err := w.openMemory(ctx, backlog); err != nil {
 				return err
 			}
 		}
@@ -72,21 +69,6 @@ func (w *writer) backlog(ctx context.Context) (cursors map[string][]*cursor, tot
 		}
 	}
 	return cursors, total, err
-}
-
-// chooseInbox keeps event ids in memory if the load starts with none stored.
-func (w *writer) chooseInbox(ctx context.Context, backlog int64) error {
-	return w.transact(ctx, w.lease, false, func(tx pgx.Tx) error {
-		var resumed bool
-		if err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+catalog.Inbox(w.ID)+")").Scan(&resumed); err != nil {
-			return err
-		}
-		if resumed {
-			return IndexInbox(ctx, tx, w.ID)
-		}
-		w.memory = newIDSet(backlog)
-		return nil
-	})
 }
 
 // A cursor is a load's place in one partition.

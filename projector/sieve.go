@@ -199,6 +199,8 @@ func (s *sieve) store(ctx context.Context, tx pgx.Tx) error {
 	}
 	if s.lease == nil {
 		queries.Queue(`SELECT pg_notify($1, $2)`, catalog.Channel, strconv.Itoa(int(s.ID)))
+	} else { // no one reads a load, and a crash that loses a batch loses its offsets too
+		queries.Queue(`SET LOCAL synchronous_commit = off`)
 	}
 	if err := tx.SendBatch(ctx, &queries).Close(); err != nil {
 		return err
@@ -214,7 +216,7 @@ func storableTime(unixMilli int64) time.Time {
 
 // committed counts and logs what the transaction did, and returns errStopped if a partition stopped.
 func (s *sieve) committed() (err error) {
-	s.inbox.committed()
+	s.wary = max(s.wary-1, 0)
 	for outcome, n := range map[string]int{"applied": len(s.apply), "duplicate": s.duplicate, "parked": len(s.park), "skipped": s.skipped} {
 		metrics.Events.WithLabelValues(s.Name, outcome).Add(float64(n))
 	}

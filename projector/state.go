@@ -85,7 +85,7 @@ func Drop(ctx context.Context, tx pgx.Tx, id int32) error {
 	if err := Hold(ctx, tx, id); err != nil {
 		return err
 	}
-	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE %s; DELETE FROM viewfold.consumers WHERE id = %d", catalog.Inbox(id), id))
+	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s, %s; DELETE FROM viewfold.consumers WHERE id = %d", catalog.Inbox(id), staged(id), id))
 	return err
 }
 
@@ -104,8 +104,8 @@ func Inherit(ctx context.Context, tx pgx.Tx, id, from int32) error {
 
 // Rewind forgets all that a consumer has read. The caller empties its tables in the same transaction.
 func Rewind(ctx context.Context, tx pgx.Tx, id int32) error {
-	_, err := tx.Exec(ctx, fmt.Sprintf(`TRUNCATE %[2]s; DELETE FROM viewfold.offsets WHERE consumer = %[1]d;
-		DELETE FROM viewfold.dead_letters WHERE consumer = %[1]d`, id, catalog.Inbox(id)))
+	_, err := tx.Exec(ctx, fmt.Sprintf(`TRUNCATE %[2]s; DROP TABLE IF EXISTS %[3]s; DELETE FROM viewfold.offsets WHERE consumer = %[1]d;
+		DELETE FROM viewfold.dead_letters WHERE consumer = %[1]d`, id, catalog.Inbox(id), staged(id)))
 	return err
 }
 

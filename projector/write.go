@@ -94,6 +94,9 @@ func (w *writer) write(ctx context.Context, b *batch) error {
 
 // persist tries a batch until it commits or fails for a reason that time will not mend.
 func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
+	if err := w.makeRoom(ctx, len(b.events)); err != nil {
+		return err
+	}
 	return retry.Forever(ctx, w.Log, "write a batch", func() error {
 		for conflicts := 0; ; conflicts++ {
 			err := w.attempt(ctx, b, suspect)
@@ -125,12 +128,6 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
 	b.prepared = nil
 	var s *sieve
 	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
-		// No one reads a load, and a crash that loses a batch loses its offsets too.
-		if w.lease != nil {
-			if _, err := tx.Exec(ctx, "SET LOCAL synchronous_commit = off"); err != nil {
-				return err
-			}
-		}
 		if s, err = w.sift(ctx, tx, b); err != nil {
 			return err
 		}
@@ -141,6 +138,9 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
 		return w.Handler.Apply(ctx, &Batch{Tx: tx, Events: s.apply, Prepared: prepared, Loading: w.lease != nil, Suspect: suspect})
 	})
 	if err != nil {
+		if s != nil {
+			s.inbox.rolledBack()
+		}
 		return err
 	}
 	metrics.Batches.WithLabelValues(w.Name).Observe(time.Since(began).Seconds())

@@ -109,6 +109,13 @@ func (g *inventor) view() views.View {
 	v := views.View{Name: g.name("v"), Type: g.name("T"), From: g.pick("rooms", "shelves", "books", "chapters", "loans")}
 	scope := columns(v.From, v.From)
 	v.Join = g.joins(nil, &scope)
+	if g.IntN(4) == 0 { // a view that only copies columns
+		for _, column := range scope {
+			v.Fields = append(v.Fields, views.Field{Name: g.name("f"), Value: column})
+		}
+		v.Where = g.where(scope)
+		return v
+	}
 	if g.IntN(3) > 0 {
 		v.Fields = g.fields(&scope, 0)
 		v.Where = g.where(scope)

@@ -2,6 +2,7 @@ package views_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -47,9 +48,9 @@ type race struct {
 	history rig.History
 }
 
-func newRace(t *testing.T) *race {
+func newRace(t *testing.T, edits ...string) *race {
 	t.Parallel()
-	r, err := rig.Live(t.Context(), newEnv(t), parse(t, racing))
+	r, err := rig.Live(t.Context(), newEnv(t), parse(t, strings.NewReplacer(edits...).Replace(racing)))
 	require.NoError(t, err)
 	return &race{Rig: r, t: t}
 }
@@ -107,7 +108,13 @@ func (r *race) expect(read func(context.Context, string) ([]string, error), name
 }
 
 func TestBothSidesOfAJoinWrittenAtOnceMeet(t *testing.T) {
-	r := newRace(t)
+	t.Run("through the root's table", func(t *testing.T) { newRace(t).meet() })
+	t.Run("through the view's own field", func(t *testing.T) {
+		newRace(t, "{id: books.id,", "{id: books.id, shelf_id: {value: books.shelf_id, hidden: true},").meet()
+	})
+}
+
+func (r *race) meet() {
 	r.run(r.batch("books", 0, "Any", `{"id": 1, "shelfId": 1}`), r.batch("shelves", 0, "Any", `{"id": 1, "label": "a"}`))
 	r.run(r.batch("shelves", 0, "Any", `{"id": 2, "label": "b"}`), r.batch("books", 0, "Any", `{"id": 2, "shelfId": 2}`))
 	r.expect(r.View, "books", `{"id": 1, "label": "a"}`, `{"id": 2, "label": "b"}`)

@@ -104,9 +104,13 @@ func SearchDocument(prefix string, fields []string) string {
 // where id is an InboxID and seen is the record's time in Unix seconds.
 func Inbox(consumer int32) string { return "viewfold.inbox_" + strconv.Itoa(int(consumer)) }
 
+// InboxIDBytes is how much of an InboxID is not zero. Two of a billion ids are equal with odds of 1 in 10^11.
+const InboxIDBytes = 12
+
 // InboxID is the form in which the inbox and the dead letters hold an event's id.
-func InboxID(topic string, id []byte) [16]byte {
+func InboxID(topic string, id []byte) (hash [16]byte) {
 	text := append(append(append(make([]byte, 0, 128), topic...), 0), id...)
 	sum := sha256.Sum256(text)
-	return [16]byte(sum[:16])
+	copy(hash[:], sum[:InboxIDBytes])
+	return hash
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -136,18 +137,17 @@ func tail(f *os.File) []byte {
 	return end[:n]
 }
 
-// FreePort returns a loopback port that was free a moment ago.
-func FreePort(ctx context.Context) (int, error) {
-	listener, err := listen(ctx)
-	if err != nil {
-		return 0, err
+// FreePort returns a loopback port that was free a moment ago. It lies below those that the kernel
+// hands out, so that no client's connection takes it while a server starts.
+func FreePort(ctx context.Context) (port int, err error) {
+	for range 100 {
+		port = 10_000 + rand.IntN(22_000)
+		var listener net.Listener
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, strconv.Itoa(port))); err == nil {
+			return port, listener.Close()
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port, nil
-}
-
-func listen(ctx context.Context) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
+	return 0, err
 }
 
 // nobody returns the user that servers run as, or nil if this process is not root.

@@ -4,8 +4,6 @@ package proof
 
 import (
 	"fmt"
-	"net"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/viewfold/viewfold/internal/embedded"
 )
 
 // A cluster is Apache Kafka, with nodes that are each a broker and a controller.
@@ -27,21 +27,11 @@ type cluster struct {
 	admin     *kadm.Client
 }
 
-// lastPort stays below the ports that the kernel hands out, since a JVM is slow to take its own.
-var lastPort = 10_000 + os.Getpid()%200*100
-
-func freeAddress(t *testing.T) (address string) {
+func freeAddress(t *testing.T) string {
 	t.Helper()
-	for range 100 {
-		lastPort++
-		address = fmt.Sprintf("127.0.0.1:%d", lastPort)
-		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
-	require.FailNow(t, "no port is free")
-	return ""
+	port, err := embedded.FreePort(t.Context())
+	require.NoError(t, err)
+	return fmt.Sprintf("127.0.0.1:%d", port)
 }
 
 func startCluster(t *testing.T, size int) *cluster {

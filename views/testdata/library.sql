@@ -15,6 +15,10 @@ LEFT JOIN books n ON n.id - 1 = b.id
 LEFT JOIN loans o ON o.book_id = b.id AND o.reader = 'a'
 LEFT JOIN LATERAL (SELECT reader, day FROM loans WHERE book_id = b.id AND day IS NOT NULL ORDER BY day DESC, reader LIMIT 1) l ON true
 
+-- copies
+SELECT b.id, b.shelf_id, s.label, s.room_id AS room, b.sequel_id, (SELECT price FROM books WHERE id = b.sequel_id) AS next_price
+FROM books b LEFT JOIN shelves s ON s.id = b.shelf_id WHERE b.title <> 'a'
+
 -- upstairs
 SELECT b.id AS book, s.label FROM books b, shelves s, rooms r
 WHERE s.id = b.shelf_id AND r.id = s.room_id AND r.floor > 0 AND b.title <> 'a'

@@ -77,6 +77,15 @@ views:
       neighbours: {from: shelves, match: {room_id: room.id}, value: "string_agg(shelves.label, ',')"}
     indexes: [[latest.day], [tags]]
 
+  copies:
+    type: Copy
+    from: books
+    join:
+      shelf: {table: shelves, match: {id: books.shelf_id}}
+      sequel: {table: books, match: {id: books.sequel_id}}
+    where: books.title <> 'a'
+    fields: {id: books.id, shelf_id: books.shelf_id, label: shelf.label, room: shelf.room_id, sequel_id: books.sequel_id, next_price: sequel.price}
+
   upstairs:
     type: UpstairsBook
     from: books

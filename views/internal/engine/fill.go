@@ -18,11 +18,16 @@ import (
 )
 
 const (
-	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL synchronous_commit = off"
+	// Statements run side by side already, so only a large table is worth more processes.
+	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL synchronous_commit = off; " +
+		"SET LOCAL min_parallel_table_scan_size = '256MB'"
 	// A small sample is enough to plan with. Autovacuum takes a larger one later.
 	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
 	// In a child query, a hash or merge join would read the whole of its other table for each parent.
-	byLookups = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off"
+	byLookups = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; " +
+		"SET LOCAL enable_material = off; SET LOCAL enable_seqscan = off"
+	// connections is how many statements of one stage run at once.
+	connections = 4
 	// leastPages is the size of root below which a view is filled by one statement.
 	leastPages = 64
 )
@@ -33,13 +38,10 @@ func statements(list ...string) step {
 	return func(ctx context.Context, tx pgx.Tx) error { return Exec(ctx, tx, list...) }
 }
 
-// connections is how many statements of a build run at once.
-func connections() int { return min(max(runtime.NumCPU(), 2), 4) }
-
 // together runs each step in a transaction of its own, a few at a time.
 func together(ctx context.Context, lease projector.Lease, steps ...step) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.SetLimit(connections())
+	tasks.SetLimit(connections)
 	for _, run := range steps {
 		tasks.Go(func() error {
 			return lease.Transact(ctx, false, func(tx pgx.Tx) error {
@@ -117,7 +119,7 @@ func analyzeAll(tables []string) (steps []step) {
 }
 
 // Fill builds the cleared views from the full tables, and then their indexes. It also runs the
-// extra step, when a connection is free.
+// extra step meanwhile.
 func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) error {
 	helpers, views := e.derived()
 	var fillHelpers, fillViews []step
@@ -130,7 +132,7 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 			return err
 		}
 		// A root that is a helper has no pages yet, so the last slice is open at its end.
-		n := min(int64(connections()), pages/leastPages+1)
+		n := min(int64(max(runtime.NumCPU(), 2)), connections, pages/leastPages+1)
 		for i := range n {
 			to := pages * (i + 1) / n
 			if i == n-1 {
@@ -144,12 +146,21 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	onHelpers, laterOnHelpers := e.index(helpers)
 	_, onViews := e.index(views)
 	// ANALYZE waits while an index of its table is built, so the two never share a stage.
-	for _, steps := range [][]step{
-		onTables, analyzeAll(tables),
-		fillHelpers, onHelpers, analyzeAll(helpers),
-		slices.Concat(fillViews, []step{extra}, laterOnTables, laterOnHelpers), onViews,
-		analyzeAll(views), {statements(e.afterIndexes()...)},
-	} {
+	err := stages(ctx, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers))
+	if err != nil {
+		return err
+	}
+	tasks, both := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return stages(both, lease, fillViews, onViews, analyzeAll(views)) })
+	tasks.Go(func() error { return stages(both, lease, []step{extra}, slices.Concat(laterOnTables, laterOnHelpers)) })
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+	return together(ctx, lease, statements(e.afterIndexes()...))
+}
+
+func stages(ctx context.Context, lease projector.Lease, stages ...[]step) error {
+	for _, steps := range stages {
 		if err := together(ctx, lease, steps...); err != nil {
 			return err
 		}

@@ -21,12 +21,17 @@ type plan struct {
 // Prepare returns the plan for some events. It serves one Apply, of all or some of them.
 func (f *Fold) Prepare(events []*projector.Event) any {
 	p := &plan{events: events, states: make([]*state, len(f.Tables))}
-	at := 0
 	for _, e := range events {
 		for _, o := range opsOf(e) {
 			if p.states[o.table.number] == nil {
 				p.states[o.table.number] = newState(o.table)
 			}
+			p.states[o.table.number].ops++
+		}
+	}
+	at := 0
+	for _, e := range events {
+		for _, o := range opsOf(e) {
 			p.states[o.table.number].want(o, at)
 			at++
 		}
@@ -87,6 +92,9 @@ func (s *state) mention(by *shape, m mention) {
 	if by.number > 0 && len(earlier) > 0 && bytes.Equal(s.keyAt(earlier[len(earlier)-1]), key) {
 		return
 	}
+	if earlier == nil && by.number == 0 {
+		earlier, s.keys = make([]mention, 0, s.ops), slices.Grow(s.keys, s.ops*min(len(key), 32)*5/4)
+	}
 	m.short, m.from, m.to = short(key), uint32(len(s.keys)), uint32(len(s.keys)+len(key))
 	s.keys, s.mentions[by.number] = append(s.keys, key...), append(earlier, m)
 }
@@ -101,6 +109,7 @@ func (s *state) layOut(written []*row) {
 		}
 	}
 	var r *row
+	s.rows, s.shorts = make([]*row, 0, len(s.mentions[0])), make([]uint64, 0, len(s.mentions[0]))
 	for _, m := range s.mentions[0] {
 		if key := s.keyAt(m); r == nil || !bytes.Equal(r.key, key) {
 			r, s.shorts = s.add(key), append(s.shorts, m.short)
@@ -109,6 +118,7 @@ func (s *state) layOut(written []*row) {
 			written[m.writer] = r
 		}
 	}
+	s.mentions = nil
 }
 
 // sorted orders mentions by their shorts, with a radix sort, and then by their keys.

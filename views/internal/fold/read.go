@@ -15,10 +15,10 @@ import (
 	"github.com/viewfold/viewfold/projector"
 )
 
-// byIndex makes the rest of a transaction look rows up through indexes. A batch touches a sliver
+// ByIndex makes the rest of a transaction look rows up through indexes. A batch touches a sliver
 // of each table, but statistics lag far behind tables that start empty, and a scan that they
 // suggest would make every batch cost as much as the table is large.
-var byIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
+var ByIndex = postgres.Statement{SQL: `SELECT set_config('enable_' || method, 'off', true)
 	FROM unnest('{seqscan,bitmapscan,hashjoin,mergejoin,memoize,material}'::text[]) method`}
 
 // lockSlot stands in a read for its locking clause, which a load does without.
@@ -27,7 +27,7 @@ const lockSlot = " /* lock */"
 // read fetches the stored rows that the batch touches. It locks them, in one order for all
 // workers, so that they stay as read; two workers that both find a key missing meet at its index.
 func read(ctx context.Context, b *projector.Batch, states ...*state) error {
-	statements := []postgres.Statement{byIndex}
+	statements := []postgres.Statement{ByIndex}
 	lock := " FOR UPDATE OF t"
 	if b.Loading {
 		lock = ""

@@ -22,6 +22,7 @@ type row struct {
 // A state is the part of one table that a batch touches.
 type state struct {
 	*Table
+	ops int
 	// mentions holds, for each shape, its uses by the ops. Their keys stand in keys.
 	mentions [][]mention
 	keys     []byte

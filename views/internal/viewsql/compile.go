@@ -109,7 +109,7 @@ func (c *compiler) compileView(at string, def views.View) {
 	if c.refuse(len(q.fields) > goneBit, at+"/fields", "with its key, a view may have %d fields at most", goneBit); c.err != nil {
 		return
 	}
-	c.view.stored = c.store("v_"+def.Name, q, q.fields, key)
+	c.view.stored = c.store("v_"+def.Name, q, q.fields, key, true)
 	c.All = append(c.All, c.view)
 }
 
@@ -197,15 +197,23 @@ func (c *compiler) fields(s scope, defs []views.Field) {
 func (c *compiler) keyFields(at string, q *query) []*field {
 	root := q.root()
 	return each(root.key, func(column int) *field {
-		holds := slices.DeleteFunc(slices.Clone(q.fields), func(f *field) bool { return f.source != root || f.column != column })
-		name := root.columns[column].name
-		if len(holds) > 0 {
-			return cmp.Or(findField(holds, name), slices.MinFunc(holds, func(a, b *field) int { return cmp.Compare(a.def.Name, b.def.Name) }))
+		if f := holderOf(q.fields, root, column); f != nil {
+			return f
 		}
+		name := root.columns[column].name
 		c.refuse(findField(q.fields, name) != nil, at+"/fields/"+name, "the view's key is %s.%s, so one field must be just that column", root.given, name)
 		q.fields = append(q.fields, &field{expr: columnOf(root, column), def: views.Field{Name: name, Hidden: true}})
 		return q.fields[len(q.fields)-1]
 	})
+}
+
+// holderOf returns a field that is just the given column, or nil. The order of fields does not bear on which.
+func holderOf(fields []*field, s *source, column int) *field {
+	holds := slices.DeleteFunc(slices.Clone(fields), func(f *field) bool { return f.source != s || f.column != column })
+	if len(holds) == 0 {
+		return nil
+	}
+	return cmp.Or(findField(holds, s.columns[column].name), slices.MinFunc(holds, func(a, b *field) int { return cmp.Compare(a.def.Name, b.def.Name) }))
 }
 
 func (c *compiler) child(s scope, def views.Field) expr {
@@ -225,10 +233,12 @@ func (c *compiler) child(s scope, def views.Field) expr {
 	c.DDL = append(c.DDL, fmt.Sprintf("CREATE TYPE %s AS (%s)", o.sql, columnsOf(o.fields)))
 	values := each(o.fields, func(f *field) expr { return f.expr })
 	row := combine(sqlType{}, "ROW("+list(slices.Repeat([]string{"%s"}, len(values)))+")::"+o.sql, values...)
-	tail, limit := c.ordering(s.at+"/order_by", q, def), def.Limit
+	limit := def.Limit
 	if def.One {
 		limit = 1
 	}
+	q.ranged = limit == 0 && q.suitsRange()
+	tail := c.ordering(s.at+"/order_by", q, def)
 	if limit > 0 {
 		tail.write(" LIMIT " + strconv.Itoa(limit))
 	}
@@ -247,7 +257,7 @@ func (c *compiler) child(s scope, def views.Field) expr {
 func subquery(q *query, value, tail expr) expr {
 	e := combine(value.typ, "%s%s", value, tail)
 	for _, m := range []mode{plain, kept} {
-		e.sql[m] = "(SELECT " + value.sql[m] + q.from(m, q.root().sql, q.root().on(m)...) + tail.sql[m] + ")"
+		e.sql[m] = "(SELECT " + value.sql[m] + q.from(m, q.root().sql, q.ofParent(m)...) + tail.sql[m] + ")"
 	}
 	e.sql[probe] = value.typ.null()
 	e.reads.merge(q.members())
@@ -258,6 +268,9 @@ func subquery(q *query, value, tail expr) expr {
 // ordering renders ORDER BY, which ends in the child's key so that there is only one right order.
 func (c *compiler) ordering(at string, q *query, def views.Field) expr {
 	e := literal(" ORDER BY ", sqlType{})
+	if q.ranged {
+		e.sql[kept] += q.root().ref(q.root().key[0]) + ", "
+	}
 	var sorted []string
 	for _, sql := range def.OrderBy {
 		nodes, direction := sqlexpr.CutDirection(c.parse(at, sql))

@@ -136,6 +136,8 @@ type dirt struct {
 	// searches find more of them. Each that finds too many to hold becomes a flood.
 	searches []postgres.Statement
 	floods   []*flood
+	// copies bring joined columns into rows that are not among the keys.
+	copies []postgres.Statement
 	// own is set if the batch has written, and so has locked, the root of every one of them.
 	own bool
 }
@@ -168,9 +170,9 @@ func (t *stored) dirtOf(changed map[string]*fold.Changes) *dirt {
 	}
 	roots := len(d.keys)
 	for _, r := range t.routes {
-		d.follow(r, changesOf(changed, r.source), t.marker(r.source))
+		d.follow(t, r, changesOf(changed, r.source))
 	}
-	d.own = len(d.keys) == roots && len(d.searches) == 0
+	d.own = len(d.keys) == roots && len(d.searches)+len(d.copies) == 0
 	return d
 }
 
@@ -181,8 +183,8 @@ func changesOf(changed map[string]*fold.Changes, s *source) []fold.Change {
 	return nil
 }
 
-func (d *dirt) follow(r *route, changes []fold.Change, marker func(*fold.Change) bits.Set) {
-	matched := each(r.match, func(p pair) int { return p.column })
+func (d *dirt) follow(t *stored, r *route, changes []fold.Change) {
+	marker, matched := t.marker(r.source), each(r.match, func(p pair) int { return p.column })
 	values, f := newKeySet(r.relation, matched), &flood{}
 	for i := range changes {
 		switch marks := marker(&changes[i]); {
@@ -198,6 +200,10 @@ func (d *dirt) follow(r *route, changes []fold.Change, marker func(*fold.Change)
 		return
 	}
 	f.Statement = postgres.Statement{SQL: r.sql, Params: values.params(values.keys)}
+	if r.holders != nil {
+		d.copies = append(d.copies, postgres.Statement{SQL: t.copyAlong(r, f.marks), Params: f.Params})
+		return
+	}
 	d.searches = append(d.searches, postgres.Statement{
 		SQL: fmt.Sprintf("%s LIMIT %d", r.sql, mostRoots), Params: f.Params,
 		Row: func(_ []pgconn.FieldDescription, key [][]byte) {

@@ -64,16 +64,16 @@ func (c *compiler) ensure(r *relation, terms []string, equal int) *Index {
 	return &c.Indexes[len(c.Indexes)-1]
 }
 
-// hashKey spares each join to a table with a text key a walk of comparisons by collation.
+// hashKey spares each live join to a table with a text key a walk of comparisons by collation.
 func (c *compiler) hashKey(r *relation) {
 	key := r.columns[r.key[0]]
-	index := Index{Name: generatedName("h", r.name), Table: r.sql, Definition: "USING hash (" + sqltext.Name(key.name) + ")", ForSelect: true}
+	index := Index{Name: generatedName("h", r.name), Table: r.sql, Definition: "USING hash (" + sqltext.Name(key.name) + ")"}
 	if len(r.key) == 1 && key.typ.name == "text" && !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {
 		c.Indexes = append(c.Indexes, index)
 	}
 }
 
-// declaredIndexes adds the indexes that a view asks for. Each ends in the key, as every page's order does.
+// declaredIndexes adds the indexes that a view asks for, or is refreshed through. Each ends in the key, as every page's order does.
 func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []string) {
 	declare := func(definition string) {
 		index := Index{Name: generatedName(strings.TrimSuffix(DeclaredPrefix, "_"), v.Name, definition), Table: v.sql, Definition: definition}
@@ -81,10 +81,19 @@ func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []
 			c.Indexes = append(c.Indexes, index)
 		}
 	}
+	sorted := func(terms []string) {
+		terms = slices.Concat(terms, slices.DeleteFunc(slices.Clone(v.keyNames), func(k string) bool { return slices.Contains(terms, k) }))
+		if !slices.Equal(terms, v.keyNames) {
+			declare("(" + list(terms) + ")")
+		}
+	}
+	for _, r := range v.routes {
+		sorted(r.holders)
+	}
 	for _, names := range def.Indexes {
 		c.refuse(len(names) == 0 || len(names) > 16, at+"/indexes", "an index takes from 1 to 16 fields")
 		var terms []string
-		method := ""
+		inverted := false
 		for _, name := range names {
 			path := strings.Split(name, ".")
 			f := c.fieldOf(at+"/indexes", v, path[0])
@@ -94,20 +103,17 @@ func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []
 			c.refuse(term.object != nil, at+"/indexes", "%s holds objects, which cannot be indexed; with `one: true`, name a part: %[1]s.FIELD", name)
 			if !term.typ.isScalar() {
 				c.refuse(len(names) > 1, at+"/indexes", "%s is an array or jsonb, so it needs an index of its own", name)
-				method = "USING gin "
+				inverted = true
 			}
 			if len(path) > 1 {
 				term.sql[kept] = "(" + term.sql[kept] + ")"
 			}
 			terms = append(terms, term.sql[kept])
 		}
-		for _, k := range v.keyNames {
-			if method == "" && !slices.Contains(terms, k) {
-				terms = append(terms, k)
-			}
-		}
-		if !slices.Equal(terms, v.keyNames) {
-			declare(method + "(" + list(terms) + ")")
+		if inverted {
+			declare("USING gin (" + list(terms) + ")")
+		} else {
+			sorted(terms)
 		}
 	}
 	if len(search) > 0 {

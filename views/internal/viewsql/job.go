@@ -22,11 +22,14 @@ func withParams(statements []string, params []postgres.Param, row rowFunc) []pos
 	return each(statements, func(sql string) postgres.Statement { return postgres.Statement{SQL: sql, Params: params, Row: row} })
 }
 
+// unnest makes rows of n array parameters.
+func unnest(n int) string { return "unnest(" + postgres.Placeholders(n) + ")" }
+
 func keyedJob(r *relation, set *keySet, keys []markedKey, row rowFunc, statements func(keys string) []string) job {
 	return job{
 		size: len(keys),
 		statements: func(from, to int) []postgres.Statement {
-			return withParams(statements(keysFrom(r, "unnest("+postgres.Placeholders(len(r.key))+")")), set.params(keys[from:to]), row)
+			return withParams(statements(keysFrom(r, unnest(len(r.key)))), set.params(keys[from:to]), row)
 		},
 		describe: func(i int) string { return ", key (" + set.describe(keys[i]) + ")" },
 	}

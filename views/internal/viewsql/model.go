@@ -67,6 +67,8 @@ type query struct {
 	// sources holds the root and then the joins.
 	sources []*source
 	where   *expr
+	// ranged is set if a child query gives its match as a range: see suitsRange.
+	ranged bool
 	// fields are those compiled so far, and later the definitions of the rest.
 	fields []*field
 	later  []views.Field

@@ -73,7 +73,7 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 	if d == nil {
 		d = r.dirtOf(r.changed)
 	}
-	if _, err := postgres.Pipeline(ctx, r.tx, d.searches...); err != nil {
+	if _, err := postgres.Pipeline(ctx, r.tx, slices.Concat(d.copies, d.searches)...); err != nil {
 		return err
 	}
 	var jobs []job

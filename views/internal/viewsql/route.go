@@ -17,6 +17,8 @@ type route struct {
 	*source
 	// direct, if set, gives the source's column for each column of the root's key.
 	direct []int
+	// holders, if set, are the view's own fields by which the rows are found.
+	holders []string
 	// sql selects the roots' keys, from one array parameter for each pair of the match.
 	sql string
 }
@@ -40,6 +42,11 @@ func (c *compiler) route(t *stored, s *source) *route {
 		return r
 	}
 	r.direct = nil
+	if t.isView {
+		if r.holders = t.holders(s); r.holders != nil {
+			return r
+		}
+	}
 
 	from := root.sql + " " + root.alias
 	for _, step := range stepsTo(t.query, s)[1:] {
@@ -50,7 +57,7 @@ func (c *compiler) route(t *stored, s *source) *route {
 		from += join + step.sql + " " + step.alias + " ON " + and(step.on(kept))
 	}
 	values := list(each(s.match, func(p pair) string { return p.value.sql[kept] }))
-	changed, keys := "unnest("+postgres.Placeholders(len(s.match))+") _changed", list(root.keyRefs())
+	changed, keys := unnest(len(s.match))+" _changed", list(root.keyRefs())
 	if c.indexBackwards(t, s) {
 		names := numbered("c", len(s.match))
 		r.sql = fmt.Sprintf("SELECT DISTINCT _root.* FROM %s (%s), LATERAL (SELECT %s FROM %s WHERE (%s) = (%s) OFFSET 0) _root",

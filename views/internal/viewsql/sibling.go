@@ -30,7 +30,27 @@ func (l *listing) covers(q *query) bool {
 	return shared.children() == q.children()
 }
 
-func (q *query) children() string { return q.from(kept, q.root().sql, q.root().on(kept)...) }
+func (q *query) children() string { return q.from(kept, q.root().sql, q.ofParent(kept)...) }
+
+// suitsRange reports whether a list's match may be written as a range from the parent's value to itself.
+//
+// PostgreSQL plans a child query for the few rows of one parent, and so walks an index for each of
+// their joins. It expects many rows in a range, and then caches the joined rows, across all parents.
+// With outer joins alone and no condition, the larger estimate changes nothing else in the plan.
+func (q *query) suitsRange() bool {
+	root := q.root()
+	return len(q.sources) > 1 && q.where == nil && len(q.members()) == 0 && len(root.match) == 1 && len(root.key) > 1 &&
+		root.match[0].column == root.key[0] && root.match[0].value.source != nil && root.match[0].value.typ.oid == root.columns[root.key[0]].typ.oid
+}
+
+// ofParent says that a child query's root matches the outer row.
+func (q *query) ofParent(m mode) []string {
+	root := q.root()
+	if !q.ranged || m != kept {
+		return root.on(m)
+	}
+	return []string{fmt.Sprintf("%s BETWEEN %s AND %[2]s", root.ref(root.key[0]), root.match[0].value.sql[m])}
+}
 
 // selectFrom renders fields for the roots that pass the conditions. A list and the totals of the
 // same children, such as an order's items and their sum, come from one pass over them.

@@ -21,11 +21,13 @@ type stored struct {
 	members reads
 	// routes holds a way back to the root from each other source.
 	routes []*route
+	// isView is not set for the parts of a summary.
+	isView bool
 }
 
-func (c *compiler) store(name string, q *query, fields, key []*field) *stored {
+func (c *compiler) store(name string, q *query, fields, key []*field, isView bool) *stored {
 	root := q.root()
-	t := &stored{query: q, fields: fields, members: q.members().closed(root), relation: &relation{
+	t := &stored{query: q, fields: fields, isView: isView, members: q.members().closed(root), relation: &relation{
 		name: name, sql: sqltext.Name(c.schema, name), nullable: root.nullable,
 		key: each(key, func(f *field) int { return slices.Index(fields, f) }),
 	}}

@@ -56,7 +56,7 @@ func (c *compiler) finishSummary(s *summary) {
 	fields := slices.Concat(key, s.contribution())
 	// A row's part is renewed if any aggregate reads what changed, even one whose value it does not hold.
 	fields[0].reads.merge(s.reads())
-	s.parts = c.store("p"+s.name[1:], s.input, fields, key)
+	s.parts = c.store("p"+s.name[1:], s.input, fields, key, false)
 	for i, a := range s.calls {
 		if columns := comparands(s.groupNames(), s.nullable); a.name == "" {
 			c.index(s.parts.relation, columns, len(columns))

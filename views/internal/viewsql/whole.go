@@ -9,6 +9,7 @@ import (
 
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/views/internal/fold"
 )
 
 // Table names the table that holds the view's rows.
@@ -64,7 +65,7 @@ func (v *View) Culprit(ctx context.Context, tx pgx.Tx) error {
 	r := &refresh{View: v, tx: tx}
 	err := r.trace(ctx, job{
 		statements: func(from, to int) []postgres.Statement {
-			return []postgres.Statement{{SQL: v.fillPlaces(int64(from), int64(to))}}
+			return []postgres.Statement{fold.ByIndex, {SQL: v.fillPlaces(int64(from), int64(to))}}
 		},
 		describe: func(i int) string { return tid(int64(i)) },
 	}, 0, int(pages<<placeBits))
@@ -127,7 +128,7 @@ func (v *View) Verify(ctx context.Context, tx pgx.Tx, most int) (first []Differe
 // Recompute makes the view equal to its SELECT, whatever it holds, and writes only rows that
 // differ. The caller holds the view's lock.
 func (v *View) Recompute(ctx context.Context, tx pgx.Tx) error {
-	statements := slices.Concat(prefixed("DELETE FROM ", v.Helpers()), v.FillHelpers())
+	statements := slices.Concat(prefixed("DELETE FROM ", v.Helpers()), v.FillHelpers(), []string{fold.ByIndex.SQL})
 	root := v.query.root()
 	statements = append(statements,
 		v.deleteLeavers(keysFrom(v.relation, "(SELECT "+list(v.keyNames)+" FROM "+v.sql+")")),

@@ -15,7 +15,6 @@ CREATE TABLE "shop"."v_customers" ("id" bigint, "name" text, "tier" text, "order
 ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 
 -- Indexes
-CREATE INDEX IF NOT EXISTS "i_orders_4d68bb53ab" ON "shop"."t_orders" ("customer_id");
 CREATE INDEX IF NOT EXISTS "h_products_0a3e27b8ca" ON "shop"."t_products" USING hash ("sku");
 CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku" text_pattern_ops);
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
@@ -84,15 +83,19 @@ INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS
     FROM (SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886" AS _row, ("order_items@1"."quantity" * "order_items@1"."unit_price") AS _a1
     FROM "shop"."t_order_items" "order_items@1"
     LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
-    WHERE "order_items@1"."order_id" = "orders"."id"
-    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7;
+    WHERE "order_items@1"."order_id" BETWEEN "orders"."id" AND "orders"."id"
+    ORDER BY "order_items@1"."order_id", "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7;
 
--- orders: the rows that show a change to customers
-SELECT DISTINCT _root.*
-    FROM unnest($1) _changed (c0),
-    LATERAL (SELECT "orders"."id"
-    FROM "shop"."t_orders" "orders"
-    WHERE ("orders"."customer_id") = (_changed.c0) OFFSET 0) _root;
+-- orders: a change to customers
+UPDATE "shop"."v_orders" _v SET "customer_name" = _new."customer_name"
+    FROM unnest($1) _k (k0),
+    LATERAL (SELECT "customer"."name" AS "customer_name"
+    FROM (SELECT) _one
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = _k.k0 OFFSET 0) _new,
+    LATERAL (SELECT ctid AS _place
+    FROM "shop"."v_orders" _old
+    WHERE _old."customer_id" = _k.k0 OFFSET 0) _old
+    WHERE _v.ctid = _old._place AND record_image_ne(ROW(_v."customer_name"), ROW(_new."customer_name"));
 
 -- orders: the rows that show a change to products
 SELECT DISTINCT _root.*
@@ -113,8 +116,8 @@ INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
     FROM (SELECT ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886" AS _row, ("order_items@1"."quantity" * "order_items@1"."unit_price") AS _a1
     FROM "shop"."t_order_items" "order_items@1"
     LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
-    WHERE "order_items@1"."order_id" = "orders"."id"
-    ORDER BY "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7
+    WHERE "order_items@1"."order_id" BETWEEN "orders"."id" AND "orders"."id"
+    ORDER BY "order_items@1"."order_id", "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7
     WHERE "orders"."id" = _k.k0 OFFSET 0) _new;
 UPDATE "shop"."v_orders" _v SET "status" = _new."status"
     FROM unnest($1) _k (k0),

@@ -1,0 +1,3 @@
+package projector
+
+var MostIDsInMemory = &mostIDsInMemory
