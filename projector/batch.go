@@ -3,6 +3,7 @@ package projector
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/internal/kafka"
@@ -48,6 +49,11 @@ func (b *batch) add(from, next kafka.Position, events ...*Event) *span {
 	}
 	b.events = append(b.events, events...)
 	return s
+}
+
+// good returns the events that are not known to be bad.
+func (b *batch) good() []*Event {
+	return slices.DeleteFunc(slices.Clone(b.events), func(e *Event) bool { return e.bad != nil })
 }
 
 // after is the position just past a record.

@@ -19,22 +19,21 @@ const (
 	smallBacklog = 50_000
 )
 
-// Load reads the topics in large batches until little is left. Each batch commits its offsets, so
+// Load reads the topics in large batches until little is left. Each transaction commits its offsets, so
 // a later call goes on where this one ended. A partition that stops is left stopped.
 //
 // A topic's partitions are merged by record time, so that a key that moved to another partition
 // when some were added keeps its order.
 func (l Lease) Load(ctx context.Context) error {
 	w := &writer{Consumer: l.consumer, lease: l.token}
-	for first := true; ; first = false {
+	for through := false; ; {
 		cursors, backlog, err := w.backlog(ctx)
-		if err != nil || !first && backlog < smallBacklog {
+		if err != nil || through && backlog < smallBacklog {
 			return err
 		}
-		if first {
-			if err := w.openMemory(ctx, backlog); err != nil {
-				return err
-			}
+		// The offsets are read first. So if a commit lands or is lost in between, they fence the next batch.
+		if err := w.openMemory(ctx, backlog); err != nil {
+			return err
 		}
 		err = w.pump(ctx, loadBatchBytes, true, func(ctx context.Context, q *queue) error {
 			decoder := w.Handler.NewDecoder()
@@ -45,7 +44,12 @@ func (l Lease) Load(ctx context.Context) error {
 			}
 			return nil
 		})
-		if err != nil && !errors.Is(err, errStopped) {
+		switch {
+		case errors.Is(err, errStretch):
+			w.careful = true
+		case err == nil, errors.Is(err, errStopped):
+			through = true
+		default:
 			return err
 		}
 	}

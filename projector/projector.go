@@ -54,12 +54,16 @@ type Preparer interface {
 	Prepare(events []*Event) any
 }
 
-// Batch is the events of one transaction, in order within each partition, with no duplicates.
+// Batch is events of one transaction, in order within each partition, with no duplicates.
 type Batch struct {
 	Tx     pgx.Tx
 	Events []*Event
 	// Prepared is what a [Preparer] made for this one call, or nil.
 	Prepared any
+	// More is set for a [Preparer] when Apply will be called again before the commit. It may then leave
+	// work undone in Held, which that call gets. The last call may have nothing else.
+	More bool
+	Held any
 	// Loading is set during [Lease.Load], when no one else writes.
 	Loading bool
 	// Suspect is set when the batch is one event that has failed before, so that the handler

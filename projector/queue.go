@@ -2,7 +2,6 @@ package projector
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -33,35 +32,13 @@ func (w *writer) pump(ctx context.Context, limit int, full bool, source func(con
 		return source(ctx, q)
 	})
 	next := func() *batch { return q.take(full) }
-	if preparer, can := w.Handler.(Preparer); can && full {
-		next = prepareAhead(ctx, tasks, preparer, next)
-	}
 	tasks.Go(func() error {
-		for b := next(); b != nil && ctx.Err() == nil; b = next() {
-			if err := w.write(ctx, b); err != nil {
-				return err
-			}
+		if preparer, can := w.Handler.(Preparer); can && full {
+			return w.writeAhead(ctx, tasks, preparer, next)
 		}
-		return ctx.Err()
+		return w.writeAll(ctx, next)
 	})
 	return tasks.Wait()
-}
-
-// prepareAhead returns a source of the same batches as next, which keeps one of them prepared.
-func prepareAhead(ctx context.Context, tasks *errgroup.Group, preparer Preparer, next func() *batch) func() *batch {
-	ready := make(chan *batch)
-	tasks.Go(func() error {
-		defer close(ready)
-		for b := next(); b != nil && ctx.Err() == nil; b = next() {
-			b.prepared = preparer.Prepare(slices.DeleteFunc(slices.Clone(b.events), func(e *Event) bool { return e.bad != nil }))
-			select {
-			case ready <- b:
-			case <-ctx.Done():
-			}
-		}
-		return nil
-	})
-	return func() *batch { return <-ready }
 }
 
 // put waits for room, then lets add extend the batch. Once the queue is closed it does nothing.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/internal/kafka"
-	"github.com/viewfold/viewfold/internal/metrics"
 )
 
 // MostDeadLetters is how many events one partition may have parked. The next bad one stops it.
@@ -212,24 +211,4 @@ func (s *sieve) store(ctx context.Context, tx pgx.Tx) error {
 func storableTime(unixMilli int64) time.Time {
 	const lastMilli = 253_402_300_799_999
 	return time.UnixMilli(min(max(unixMilli, -1), lastMilli)).UTC()
-}
-
-// committed counts and logs what the transaction did, and returns errStopped if a partition stopped.
-func (s *sieve) committed() (err error) {
-	s.wary = max(s.wary-1, 0)
-	for outcome, n := range map[string]int{"applied": len(s.apply), "duplicate": s.duplicate, "parked": len(s.park), "skipped": s.skipped} {
-		metrics.Events.WithLabelValues(s.Name, outcome).Add(float64(n))
-	}
-	if len(s.park) > 0 {
-		first := s.park[0]
-		s.Log.Warn("events were parked; see `projector dead-letters list "+s.Name+"`", "count", len(s.park),
-			"topic", first.Topic, "partition", first.Partition, "offset", first.Offset, "cause", first.Cause)
-	}
-	for _, p := range s.partitions {
-		if p.stop != "" {
-			s.Log.Error("a partition has stopped", "topic", p.next.Topic, "partition", p.next.Index, "offset", p.next.Offset, "error", p.stop)
-			err = errStopped
-		}
-	}
-	return err
 }

@@ -63,7 +63,7 @@ func readStaged(ctx context.Context, tx pgx.Tx, consumer int32, more int64) (*id
 
 // openMemory has a load keep its ids in memory, unless the inbox has some already.
 func (w *writer) openMemory(ctx context.Context, backlog int64) error {
-	if !slices.ContainsFunc(w.Topics, func(t Topic) bool { return !t.NoIDs }) {
+	if w.memory = nil; !slices.ContainsFunc(w.Topics, func(t Topic) bool { return !t.NoIDs }) {
 		return nil
 	}
 	return w.transact(ctx, w.lease, false, func(tx pgx.Tx) error {
@@ -75,7 +75,7 @@ func (w *writer) openMemory(ctx context.Context, backlog int64) error {
 		// Hashes do not compress.
 		_, err = tx.Exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (ids bytea NOT NULL); ALTER TABLE %[1]s ALTER ids SET STORAGE EXTERNAL", staged(w.ID)))
 		if err == nil {
-			w.memory, err = readStaged(ctx, tx, w.ID, backlog+backlog/16+1024)
+			w.memory, err = readStaged(ctx, tx, w.ID, backlog+backlog/16+mostInBatch)
 		}
 		return err
 	})

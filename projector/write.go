@@ -24,6 +24,8 @@ type writer struct {
 	// lease and memory are set during a load.
 	lease  *uuid.UUID
 	memory *idSet
+	// careful has a load commit each batch alone, so that a failure can be traced to its event.
+	careful bool
 	// wary counts the batches that must still look their event ids up.
 	wary int
 }
@@ -62,6 +64,15 @@ func (c *Consumer) Commit(ctx context.Context, records []Record) error {
 		return err
 	}
 	return c.Stopped(ctx)
+}
+
+func (w *writer) writeAll(ctx context.Context, next func() *batch) error {
+	for b := next(); b != nil && ctx.Err() == nil; b = next() {
+		if err := w.write(ctx, b); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // write commits a batch whatever it takes: it waits out outages, and finds bad events by halving.
@@ -124,18 +135,11 @@ func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
 // attempt is the batch transaction. If its COMMIT gets no answer, the next attempt finds out from
 // the offsets whether it went through.
 func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
-	began, prepared := time.Now(), b.prepared
-	b.prepared = nil
+	began := time.Now()
 	var s *sieve
 	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
-		if s, err = w.sift(ctx, tx, b); err != nil {
-			return err
-		}
-		if err := s.store(ctx, tx); err != nil || len(s.apply) == 0 {
-			return err
-		}
-		defer w.guard(&err)
-		return w.Handler.Apply(ctx, &Batch{Tx: tx, Events: s.apply, Prepared: prepared, Loading: w.lease != nil, Suspect: suspect})
+		s, err = w.apply(ctx, b, &Batch{Tx: tx, Suspect: suspect})
+		return err
 	})
 	if err != nil {
 		if s != nil {
@@ -144,5 +148,29 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
 		return err
 	}
 	metrics.Batches.WithLabelValues(w.Name).Observe(time.Since(began).Seconds())
-	return s.committed()
+	return w.committed(s.outcome())
+}
+
+// apply does a batch's part of a transaction, and fills in the rest of the handler's call.
+func (w *writer) apply(ctx context.Context, b *batch, call *Batch) (*sieve, error) {
+	call.Prepared, b.prepared = b.prepared, nil
+	s, err := w.sift(ctx, call.Tx, b)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.store(ctx, call.Tx); err != nil {
+		return s, err
+	}
+	call.Events = s.apply
+	defer func() { call.Events, call.Prepared = nil, nil }()
+	return s, w.handle(ctx, call)
+}
+
+func (w *writer) handle(ctx context.Context, call *Batch) (err error) {
+	if len(call.Events) == 0 && call.Held == nil {
+		return nil
+	}
+	defer w.guard(&err)
+	call.Loading = w.lease != nil
+	return w.Handler.Apply(ctx, call)
 }

@@ -83,6 +83,7 @@ func (h handler) NewDecoder() projector.Decoder { return h.Fold.NewDecoder(h.env
 func (h handler) Prepare(events []*projector.Event) any { return h.Fold.Prepare(events) }
 
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
+	b.More = b.More && h.bulk // a refresh needs every row in its table
 	changes, err := h.Fold.Apply(ctx, b)
 	if err != nil || b.Loading && h.bulk {
 		return err

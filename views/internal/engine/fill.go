@@ -19,8 +19,7 @@ import (
 
 const (
 	// Statements run side by side already, so only a large table is worth more processes.
-	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL synchronous_commit = off; " +
-		"SET LOCAL min_parallel_table_scan_size = '256MB'"
+	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL min_parallel_table_scan_size = '256MB'"
 	// A small sample is enough to plan with. Autovacuum takes a larger one later.
 	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
 	// In a child query, a hash or merge join would read the whole of its other table for each parent.

@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -14,51 +15,27 @@ func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error
 	if !prepared {
 		p = f.Prepare(b.Events).(*plan)
 	}
-	if b.Loading {
-		return p.load(ctx, b)
-	}
-	if err := read(ctx, b, p.states...); err != nil {
+	if err := read(ctx, b, p.states); err != nil {
 		return nil, err
 	}
+	held, _ := b.Held.([]newRows)
+	p.adopt(held)
+	inserted := make(chan error, 1)
+	go func() { inserted <- insert(ctx, b.Tx, held) }()
+	wait := sync.OnceValue(func() error { return <-inserted })
+	defer wait() //nolint:errcheck // after a panic, the rollback needs the connection
 	for _, s := range p.states {
-		p.fold(s, b.Events)
+		p.fold(s, b)
 	}
-	if err := p.firstFailure(); err != nil {
+	if err := cmp.Or(wait(), p.firstFailure()); err != nil {
 		return nil, err
 	}
-	return p.changes(), store(ctx, b.Tx, p.states...)
+	return p.store(ctx, b)
 }
 
-// load is Apply where no one else writes, and so the order of tables does not matter. One table is
-// folded while another has the connection.
-func (p *plan) load(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
-	var connection sync.Mutex
-	var err error
-	use := func(fn func() error) bool {
-		connection.Lock()
-		defer connection.Unlock()
-		if err == nil {
-			err = fn()
-		}
-		return err == nil
-	}
-	var tasks sync.WaitGroup
-	for _, s := range p.states {
-		tasks.Go(func() {
-			if use(func() error { return read(ctx, b, s) }) && p.fold(s, b.Events) {
-				use(func() error { return store(ctx, b.Tx, s) })
-			}
-		})
-	}
-	if tasks.Wait(); err != nil {
-		return nil, err
-	}
-	return p.changes(), p.firstFailure()
-}
-
-// fold applies to one table the ops of some of the plan's events, and reports whether all went well.
-func (p *plan) fold(s *state, events []*projector.Event) bool {
-	rows := p.rows
+// fold applies to one table the ops of some of the plan's events.
+func (p *plan) fold(s *state, b *projector.Batch) {
+	rows, events := p.rows, b.Events
 	for i, e := range p.events {
 		ops := opsOf(e)
 		if len(events) > 0 && events[0] == e {
@@ -69,14 +46,13 @@ func (p *plan) fold(s *state, events []*projector.Event) bool {
 				}
 				if err := s.apply(o, rows[n], e.Record, n); err != nil {
 					s.failedAt, s.failure = i, projector.Reject(e, fmt.Errorf("table %s: %w", s.Name, err))
-					return false
+					return
 				}
 			}
 		}
 		rows = rows[len(ops):]
 	}
-	s.compare()
-	return true
+	s.compare(b.More)
 }
 
 // firstFailure blames the earliest event, since a later one may fail only because of it.
@@ -88,13 +64,6 @@ func (p *plan) firstFailure() (err error) {
 		}
 	}
 	return err
-}
-
-func (p *plan) changes() (all []*Changes) {
-	for _, s := range p.states {
-		all = append(all, s.changes)
-	}
-	return all
 }
 
 func opsOf(e *projector.Event) []op { return *e.Data.(*[]op) }

@@ -57,6 +57,9 @@ type mention struct {
 }
 
 func short(key []byte) uint64 {
+	if len(key) >= 12 {
+		return binary.BigEndian.Uint64(key[4:])
+	}
 	var start [8]byte
 	copy(start[:], key[4:])
 	return binary.BigEndian.Uint64(start[:])
@@ -104,8 +107,8 @@ func (s *state) mention(by *shape, m mention) {
 func (s *state) layOut(written []*row) {
 	for n, mentions := range s.mentions {
 		s.mentions[n] = s.sorted(mentions)
-		if keys := s.toRead(s.shapes[n]); keys != nil {
-			s.reads = append(s.reads, s.readRows(s.shapes[n], keys))
+		if s.readKeys = append(s.readKeys, s.toRead(s.shapes[n])); s.readKeys[n] != nil {
+			s.reads = append(s.reads, s.readRows(s.shapes[n], s.readKeys[n]))
 		}
 	}
 	var r *row
@@ -156,6 +159,9 @@ func (s *state) sorted(mentions []mention) []mention {
 func (s *state) toRead(by *shape) (keys [][]byte) {
 	for _, m := range s.mentions[by.number] {
 		if m.read && (keys == nil || !bytes.Equal(keys[len(keys)-1], s.keyAt(m))) {
+			if keys == nil {
+				keys = make([][]byte, 0, len(s.mentions[by.number]))
+			}
 			keys = append(keys, s.keyAt(m))
 		}
 	}

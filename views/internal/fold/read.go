@@ -26,7 +26,7 @@ const lockSlot = " /* lock */"
 
 // read fetches the stored rows that the batch touches. It locks them, in one order for all
 // workers, so that they stay as read; two workers that both find a key missing meet at its index.
-func read(ctx context.Context, b *projector.Batch, states ...*state) error {
+func read(ctx context.Context, b *projector.Batch, states []*state) error {
 	statements := []postgres.Statement{ByIndex}
 	lock := " FOR UPDATE OF t"
 	if b.Loading {
@@ -90,11 +90,17 @@ func (s *state) load(_ []pgconn.FieldDescription, values [][]byte) {
 	for i, value := range values {
 		cells[i] = s.keep(value)
 	}
-	r := s.find(cells[1:])
-	r.place, r.old, r.now = cells[0], cells[1:], cells[1:]
-	if s.version >= 0 {
+	r := s.restore(cells[1:])
+	r.place, r.old = cells[0], r.now
+}
+
+// restore gives a row the cells that an earlier batch left it with.
+func (s *state) restore(cells [][]byte) *row {
+	r := s.find(cells)
+	if r.now = cells; s.version >= 0 {
 		s.unpackStamps(r)
 	}
+	return r
 }
 
 // keep copies a value out of the connection's buffer.

@@ -26,6 +26,8 @@ type state struct {
 	// mentions holds, for each shape, its uses by the ops. Their keys stand in keys.
 	mentions [][]mention
 	keys     []byte
+	// readKeys holds, for each shape, the keys that reads ask for, in order.
+	readKeys [][][]byte
 	reads    []postgres.Statement
 	// rows starts with those that the ops name, in the order of their shorts. The rest are in unnamed too.
 	rows    []*row
@@ -38,8 +40,9 @@ type state struct {
 	truncated bool
 	rowType   uint32
 
-	// The fold ends in changes and the statements for all but new rows, or in the failure of an event.
+	// The fold ends in changes, new rows and the statements for all others, or in the failure of an event.
 	changes  *Changes
+	added    [][][]byte
 	writes   []postgres.Statement
 	failure  error
 	failedAt int

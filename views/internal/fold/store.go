@@ -6,12 +6,12 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views/internal/bits"
 )
 
@@ -64,33 +64,29 @@ func (m *Images) Add(cells [][]byte) {
 func (m *Images) Param() postgres.Param { return m.array.Param() }
 
 // store writes the rows that differ from what was read.
-func store(ctx context.Context, tx pgx.Tx, states ...*state) error {
+func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Changes, err error) {
 	var statements []postgres.Statement
-	for _, s := range states {
-		statements = append(statements, s.writes...)
+	var added []newRows
+	for _, s := range p.states {
+		statements, added, changes = append(statements, s.writes...), append(added, newRows{s.Table, s.added}), append(changes, s.changes)
 	}
-	if _, err := postgres.Pipeline(ctx, tx, statements...); err != nil {
-		return err
+	if _, err := postgres.Pipeline(ctx, b.Tx, statements...); err != nil {
+		return nil, err
 	}
-	for _, s := range states {
-		changes := s.changes
-		err := postgres.Copy(ctx, tx, changes.Table.SQL, len(changes.Rows), func(i int) [][]byte {
-			if changes.Rows[i].Old != nil {
-				return nil
-			}
-			return changes.Rows[i].New
-		})
-		if err != nil {
-			return err
-		}
+	if b.More {
+		b.Held = added
+		return changes, nil
 	}
-	return nil
+	return changes, insert(ctx, b.Tx, added)
 }
 
-// compare finds the changed rows.
-func (s *state) compare() {
-	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType, Rows: make([]Change, 0, len(s.rows))}
-	places := make([][]byte, 0, len(s.rows))
+// compare finds the changed rows. With hold set, the changes leave out the new ones.
+func (s *state) compare(hold bool) {
+	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType}
+	if s.added = make([][][]byte, 0, len(s.rows)); !hold {
+		changes.Rows = make([]Change, 0, len(s.rows))
+	}
+	var places [][]byte
 	for _, r := range s.rows {
 		if s.version >= 0 && r.own && r.now != nil {
 			s.packStamps(r)
@@ -101,7 +97,12 @@ func (s *state) compare() {
 				change.Columns.Add(i)
 			}
 		}
-		if !change.Columns.Empty() || (r.old == nil) != (r.now == nil) {
+		switch {
+		case r.old == nil && r.now != nil:
+			if s.added = append(s.added, r.now); !hold {
+				changes.Rows = append(changes.Rows, change)
+			}
+		case r.old != nil && (r.now == nil || !change.Columns.Empty()):
 			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
 		}
 	}
@@ -120,12 +121,16 @@ func (s *state) rewrites(changes *Changes, places [][]byte) (statements []postgr
 	deleted, updated := postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID), postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID)
 	images := changes.Images(columns)
 	for i := range changes.Rows {
-		if change := &changes.Rows[i]; change.New == nil {
-			deleted.Add(places[i])
-		} else if change.Old != nil {
-			updated.Add(places[i])
+		switch change := &changes.Rows[i]; {
+		case change.Old == nil:
+			continue
+		case change.New == nil:
+			deleted.Add(places[0])
+		default:
+			updated.Add(places[0])
 			images.Add(change.New)
 		}
+		places = places[1:]
 	}
 	if deleted.Len() > 0 {
 		statements = append(statements, postgres.Statement{SQL: "DELETE FROM " + s.SQL + " WHERE ctid = ANY($1)", Params: []postgres.Param{deleted.Param()}})

@@ -62,7 +62,7 @@ func (s *state) wins(r *row, column int, stamp []byte) bool {
 
 func (s *state) unpackStamps(r *row) {
 	r.stamps = s.newStamps()
-	for i, rest := 0, r.old[len(r.old)-1]; i < len(r.stamps); i++ {
+	for i, rest := 0, r.now[len(r.now)-1]; i < len(r.stamps); i++ {
 		r.stamps[i], _, rest = cell.Next(rest)
 	}
 }

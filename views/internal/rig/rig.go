@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -110,8 +111,20 @@ type handler struct {
 }
 
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
-	b.Loading = h.loading
-	err := h.Handler.Apply(ctx, b)
+	var err error
+	// A load has several batches in a transaction.
+	if b.Loading = h.loading; h.loading {
+		b.More = true
+		for events := range slices.Chunk(b.Events, 1+len(b.Events)/4) {
+			if b.Events = events; err == nil {
+				err = h.Handler.Apply(ctx, b)
+			}
+		}
+		b.More, b.Events = false, nil
+	}
+	if err == nil {
+		err = h.Handler.Apply(ctx, b)
+	}
 	if postgres.Is(err, "42", "0A", "XX", "08P01") {
 		h.abort(err)
 	}
