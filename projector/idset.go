@@ -2,6 +2,7 @@ package projector
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -57,9 +58,17 @@ func (s *idSet) put(id *[16]byte, seen uint32) (before uint32) {
 	return before
 }
 
+// compareIDs orders ids as PostgreSQL does.
+func compareIDs(a, b []byte) int {
+	if order := cmp.Compare(binary.BigEndian.Uint64(a), binary.BigEndian.Uint64(b)); order != 0 {
+		return order
+	}
+	return bytes.Compare(a, b)
+}
+
 // sorted returns the ids in order, and leaves the set unfit for use.
 func (s *idSet) sorted() []idSlot {
 	used := slices.DeleteFunc(s.slots, func(slot idSlot) bool { return slot.seen == 0 })
-	slices.SortFunc(used, func(a, b idSlot) int { return bytes.Compare(a.id[:], b.id[:]) })
+	slices.SortFunc(used, func(a, b idSlot) int { return compareIDs(a.id[:], b.id[:]) })
 	return used
 }

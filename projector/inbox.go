@@ -1,7 +1,6 @@
 package projector
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -121,7 +120,7 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 		}
 	}
 	// One order for all workers, so that a race ends in a wait and not in a deadlock.
-	slices.SortFunc(in.added, func(a, b seenID) int { return bytes.Compare(a.id[:], b.id[:]) })
+	slices.SortFunc(in.added, func(a, b seenID) int { return compareIDs(a.id[:], b.id[:]) })
 	return copyIDs(ctx, tx, in.ID, len(in.added), func(i int) ([]byte, uint32) { return in.added[i].id[:], in.added[i].seen })
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/retry"
@@ -193,29 +194,36 @@ func (k *keeper) report(ctx context.Context, c *projector.Consumer, report func(
 	}
 }
 
-func (k *keeper) sizes(ctx context.Context, old, v *version) (sizes []Size, err error) {
-	err = postgres.Tx{Scope: k.name, Snapshot: true}.Run(ctx, k.DB, func(tx pgx.Tx) error {
-		for _, of := range slices.DeleteFunc([]*version{v, old}, func(v *version) bool { return v == nil }) {
-			rows, _ := tx.Query(ctx, `SELECT view ->> 'name', view ->> 'table' FROM viewfold.versions, jsonb_array_elements(catalog -> 'views') view WHERE id = $1`, of.id)
-			found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Table string }])
-			if err != nil {
-				return err
-			}
-			for _, view := range found {
-				i := slices.IndexFunc(sizes, func(s Size) bool { return s.View == view.Name })
-				if i < 0 {
-					i, sizes = len(sizes), append(sizes, Size{View: view.Name})
-				}
-				count := &sizes[i].Before
-				if of == v {
-					count, sizes[i].Table = &sizes[i].After, view.Table
-				}
-				if err := tx.QueryRow(ctx, "SELECT count(*) FROM "+view.Table).Scan(count); err != nil {
-					return err
-				}
-			}
+func (k *keeper) sizes(ctx context.Context, old, v *version) ([]Size, error) {
+	var before, after []Size
+	var tasks errgroup.Group
+	tasks.Go(func() (err error) { after, err = k.count(ctx, v); return err })
+	if old != nil {
+		tasks.Go(func() (err error) { before, err = k.count(ctx, old); return err })
+	}
+	if err := tasks.Wait(); err != nil {
+		return nil, err
+	}
+	for _, was := range before {
+		i := slices.IndexFunc(after, func(s Size) bool { return s.View == was.View })
+		if i < 0 {
+			i, after = len(after), append(after, Size{View: was.View})
 		}
-		return nil
+		after[i].Before = was.After
+	}
+	return after, nil
+}
+
+// count returns the sizes of a version's views, as After.
+func (k *keeper) count(ctx context.Context, v *version) (sizes []Size, err error) {
+	err = postgres.Tx{Scope: k.name, Snapshot: true}.Run(ctx, k.DB, func(tx pgx.Tx) error {
+		rows, _ := tx.Query(ctx, `SELECT view ->> 'name' AS view, view ->> 'table' AS table
+			FROM viewfold.versions, jsonb_array_elements(catalog -> 'views') view WHERE id = $1`, v.id)
+		sizes, err = pgx.CollectRows(rows, pgx.RowToStructByNameLax[Size])
+		for i := 0; i < len(sizes) && err == nil; i++ {
+			err = tx.QueryRow(ctx, "SELECT count(*) FROM "+sizes[i].Table).Scan(&sizes[i].After)
+		}
+		return err
 	})
 	return sizes, err
 }

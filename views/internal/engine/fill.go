@@ -145,13 +145,15 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	onHelpers, laterOnHelpers := e.index(helpers)
 	_, onViews := e.index(views)
 	// ANALYZE waits while an index of its table is built, so the two never share a stage.
-	err := stages(ctx, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers))
-	if err != nil {
-		return err
-	}
-	tasks, both := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return stages(both, lease, fillViews, onViews, analyzeAll(views)) })
-	tasks.Go(func() error { return stages(both, lease, []step{extra}, slices.Concat(laterOnTables, laterOnHelpers)) })
+	tasks, all := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return together(all, lease, extra) })
+	tasks.Go(func() error {
+		if err := stages(all, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
+			return err
+		}
+		tasks.Go(func() error { return together(all, lease, slices.Concat(laterOnTables, laterOnHelpers)...) })
+		return stages(all, lease, fillViews, onViews, analyzeAll(views))
+	})
 	if err := tasks.Wait(); err != nil {
 		return err
 	}

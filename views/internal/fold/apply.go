@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/viewfold/viewfold/projector"
 )
@@ -19,10 +18,7 @@ func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error
 		return nil, err
 	}
 	held, _ := b.Held.([]newRows)
-	p.adopt(held)
-	inserted := make(chan error, 1)
-	go func() { inserted <- insert(ctx, b.Tx, held) }()
-	wait := sync.OnceValue(func() error { return <-inserted })
+	wait := p.settle(ctx, b.Tx, held)
 	defer wait() //nolint:errcheck // after a panic, the rollback needs the connection
 	for _, s := range p.states {
 		p.fold(s, b)

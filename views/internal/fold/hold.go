@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/viewfold/viewfold/internal/postgres"
 )
@@ -20,24 +21,32 @@ type newRows struct {
 	rows  [][][]byte
 }
 
-func insert(ctx context.Context, tx pgx.Tx, all []newRows) error {
-	for _, n := range all {
-		if err := postgres.Copy(ctx, tx, n.table.SQL, len(n.rows), func(i int) [][]byte { return n.rows[i] }); err != nil {
-			return err
-		}
-	}
-	return nil
+func (n newRows) insert(ctx context.Context, tx pgx.Tx) error {
+	return postgres.Copy(ctx, tx, n.table.SQL, len(n.rows), func(i int) [][]byte { return n.rows[i] })
 }
 
-// adopt takes over the held rows that the plan would have read had they been stored, and leaves the others.
-func (p *plan) adopt(held []newRows) {
-	for i := range held {
-		for _, s := range p.states {
-			if s.Table == held[i].table {
-				held[i].rows = slices.DeleteFunc(held[i].rows, s.adopt)
+// settle takes over the held rows that the plan would have read had they been stored, and starts
+// to insert the others. The connection is busy until wait returns.
+func (p *plan) settle(ctx context.Context, tx pgx.Tx, held []newRows) (wait func() error) {
+	var inserting errgroup.Group
+	left := make(chan newRows, len(held))
+	defer close(left)
+	inserting.Go(func() error {
+		for n := range left {
+			if err := n.insert(ctx, tx); err != nil {
+				return err
 			}
 		}
+		return nil
+	})
+	slices.SortFunc(held, func(a, b newRows) int { return len(a.rows) - len(b.rows) }) // so that PostgreSQL has work soon
+	for _, n := range held {
+		if i := slices.IndexFunc(p.states, func(s *state) bool { return s.Table == n.table }); i >= 0 {
+			n.rows = slices.DeleteFunc(n.rows, p.states[i].adopt)
+		}
+		left <- n
 	}
+	return inserting.Wait
 }
 
 func (s *state) adopt(cells [][]byte) bool {

@@ -77,7 +77,12 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 		b.Held = added
 		return changes, nil
 	}
-	return changes, insert(ctx, b.Tx, added)
+	for _, n := range added {
+		if err := n.insert(ctx, b.Tx); err != nil {
+			return nil, err
+		}
+	}
+	return changes, nil
 }
 
 // compare finds the changed rows. With hold set, the changes leave out the new ones.

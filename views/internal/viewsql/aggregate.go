@@ -144,7 +144,7 @@ func (c *compiler) childAggregate(s scope, q *query, sql string) expr {
 	keys := each(root.match, func(p pair) expr { return columnOf(root, p.column) })
 	sum := c.newSummary(s.at, g, keys, &query{outer: s.query, depth: q.depth})
 	for i, p := range root.match {
-		sum.source.match = append(sum.source.match, pair{i, p.value})
+		sum.source.match = append(sum.source.match, pair{column: i, value: p.value})
 	}
 	c.finishSummary(sum)
 	e.sql[kept] = fmt.Sprintf("(SELECT %s FROM (SELECT) _one LEFT JOIN %s %s ON %s)",

@@ -156,7 +156,7 @@ func (c *compiler) source(at, setting string, q, sees *query, table, given strin
 			value = literal(nodes[0].SQL+"::"+r.columns[i].typ.name, r.columns[i].typ)
 		}
 		c.describe(at, r.columns[i].typ.null()+" = "+value.sql[probe])
-		s.match = append(s.match, pair{i, value})
+		s.match = append(s.match, pair{column: i, value: value})
 	}
 	q.sources = append(q.sources, s)
 	return s

@@ -50,6 +50,8 @@ type source struct {
 type pair struct {
 	column int
 	value  expr
+	// hashed is set if the way back, from the column to the value, is indexed by the value's hash.
+	hashed bool
 }
 
 func (s *source) ref(i int) string { return s.alias + "." + sqltext.Name(s.columns[i].name) }

@@ -48,22 +48,22 @@ func (c *compiler) route(t *stored, s *source) *route {
 		}
 	}
 
-	from := root.sql + " " + root.alias
+	indexed, from := c.indexBackwards(t, s), root.sql+" "+root.alias
 	for _, step := range stepsTo(t.query, s)[1:] {
 		join := " LEFT JOIN "
 		if step == step.query.root() {
 			join = " JOIN "
 		}
-		from += join + step.sql + " " + step.alias + " ON " + and(step.on(kept))
+		from += join + step.sql + " " + step.alias + " ON " + and(step.backwards(step.matchedRefs()))
 	}
-	values := list(each(s.match, func(p pair) string { return p.value.sql[kept] }))
 	changed, keys := unnest(len(s.match))+" _changed", list(root.keyRefs())
-	if c.indexBackwards(t, s) {
+	if indexed {
 		names := numbered("c", len(s.match))
-		r.sql = fmt.Sprintf("SELECT DISTINCT _root.* FROM %s (%s), LATERAL (SELECT %s FROM %s WHERE (%s) = (%s) OFFSET 0) _root",
-			changed, list(names), keys, from, values, list(prefixed("_changed.", names)))
+		r.sql = fmt.Sprintf("SELECT DISTINCT _root.* FROM %s (%s), LATERAL (SELECT %s FROM %s WHERE %s OFFSET 0) _root",
+			changed, list(names), keys, from, and(s.backwards(prefixed("_changed.", names))))
 	} else {
 		// IS TRUE makes it one scan, against a hash table of the changed values.
+		values := list(each(s.match, func(p pair) string { return p.value.sql[kept] }))
 		r.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE ((%s) IN (SELECT * FROM %s)) IS TRUE", keys, from, values, changed)
 	}
 	return r
@@ -79,12 +79,31 @@ func stepsTo(top *query, s *source) (steps []*source) {
 	return steps
 }
 
+// backwards says that a source's match holds for the given columns, in a form that the indexes of the way back serve.
+func (s *source) backwards(columns []string) (conditions []string) {
+	for i, p := range s.match {
+		if conditions = append(conditions, columns[i]+" = "+p.value.sql[kept]); p.hashed {
+			conditions = append(conditions, hashOf(columns[i])+" = "+hashOf(p.value.sql[kept]))
+		}
+	}
+	return conditions
+}
+
+func hashOf(text string) string { return "hashtext(" + text + ")" }
+
+func (s *source) matchedRefs() []string {
+	return each(s.match, func(p pair) string { return s.ref(p.column) })
+}
+
 func (s *source) matchedNames() []string {
 	return each(s.match, func(p pair) string { return sqltext.Name(s.columns[p.column].name) })
 }
 
 // indexBackwards indexes the values that lead to a source, and reports whether it found any to index.
 func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
+	if len(s.match) == 0 {
+		return false
+	}
 	for _, step := range stepsTo(t.query, s) {
 		var terms []string
 		for _, p := range s.match {
@@ -94,6 +113,11 @@ func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
 			if term := strings.ReplaceAll(p.value.sql[kept], step.alias+".", ""); p.value.source != nil || c.indexable(step.relation, term) {
 				terms = append(terms, term)
 			}
+		}
+		// Many rows share a value, and numbers sort in half the time of equal texts.
+		if p := &s.match[0]; len(s.match) == 1 && p.value.source == step && p.value.typ.name == "text" && s.columns[p.column].typ.name == "text" &&
+			!slices.Contains(step.key, p.value.column) {
+			p.hashed, terms[0] = true, hashOf(terms[0])
 		}
 		if len(terms) > 0 {
 			c.ensure(step.relation, terms, len(terms))

@@ -16,7 +16,7 @@ ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 
 -- Indexes
 CREATE INDEX IF NOT EXISTS "h_products_0a3e27b8ca" ON "shop"."t_products" USING hash ("sku");
-CREATE INDEX IF NOT EXISTS "i_order_items_aaace2a72d" ON "shop"."t_order_items" ("sku" text_pattern_ops);
+CREATE INDEX IF NOT EXISTS "i_order_items_d6eba7a258" ON "shop"."t_order_items" (hashtext("sku"));
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_customers" ON "shop"."v_customers" ("id");
 CREATE INDEX IF NOT EXISTS "x_orders_440d7e168c" ON "shop"."v_orders" ("customer_id", "id");
@@ -104,7 +104,7 @@ SELECT DISTINCT _root.*
     FROM "shop"."t_orders" "orders"
     LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
     JOIN "shop"."t_order_items" "order_items@1" ON "order_items@1"."order_id" = "orders"."id"
-    WHERE ("order_items@1"."sku") = (_changed.c0) OFFSET 0) _root;
+    WHERE _changed.c0 = "order_items@1"."sku" AND hashtext(_changed.c0) = hashtext("order_items@1"."sku") OFFSET 0) _root;
 
 -- orders: new, changed and deleted rows
 INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
