@@ -21,7 +21,8 @@ type stage struct {
 	name    string
 	command []string
 	events  int
-	runs    []cost
+	// runs starts with one that does not count: it pays for the first use of memory and of log files.
+	runs []cost
 }
 
 func (t *trial) live(ctx context.Context) error {
@@ -60,7 +61,7 @@ func (t *trial) live(ctx context.Context) error {
 		return err
 	}
 	var want string
-	for range t.runs {
+	for range 1 + t.runs {
 		for i, stages := range contenders {
 			if err := t.race(ctx, fmt.Sprint("warm_", i), stages, &want); err != nil {
 				return err
@@ -69,10 +70,10 @@ func (t *trial) live(ctx context.Context) error {
 	}
 
 	fmt.Println("All gave the same view:", want)
-	rows, baseline := []string{"\t" + costColumns + "\tratio"}, typical(contenders[0][0].runs).rate(t.size)
+	rows, baseline := []string{"\t" + costColumns + "\tratio"}, typical(contenders[0][0].runs[1:]).rate(t.size)
 	for _, stages := range contenders {
 		for _, s := range stages {
-			c := typical(s.runs)
+			c := typical(s.runs[1:])
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%.2fx", s.name, c.columns(s.events), c.rate(s.events)/baseline))
 		}
 	}

@@ -13,6 +13,9 @@ import (
 // mostIDsInMemory bounds a load's idSet to about 200 MiB.
 var mostIDsInMemory = 10_500_000
 
+// warmRun is how many ids are warmed before they are used.
+const warmRun = 128
+
 // An idSet gives event ids the record time, in seconds, at which they were applied. During a load
 // it stands in for the inbox's index, so that the index can be built once, at the end.
 //
@@ -21,6 +24,7 @@ var mostIDsInMemory = 10_500_000
 type idSet struct {
 	slots    []idSlot
 	n, limit int
+	warmed   uint32 // keeps the reads of warm from being compiled away
 }
 
 type idSlot struct {
@@ -37,8 +41,17 @@ func newIDSet(limit int) *idSet {
 
 func (s *idSet) fits(more int) bool { return s.n+more <= s.limit }
 
+func (s *idSet) home(id []byte) uint64 {
+	i, _ := bits.Mul64(binary.BigEndian.Uint64(id), uint64(len(s.slots)))
+	return i
+}
+
+// warm brings an id's slot into the processor's cache. The misses of a run of calls overlap, which
+// those of searches cannot.
+func (s *idSet) warm(id []byte) { s.warmed += s.slots[s.home(id)].seen }
+
 func (s *idSet) slot(id *[16]byte) *idSlot {
-	i, _ := bits.Mul64(binary.BigEndian.Uint64(id[:]), uint64(len(s.slots)))
+	i := s.home(id[:])
 	for s.slots[i].seen != 0 && s.slots[i].id != [catalog.InboxIDBytes]byte(id[:]) {
 		if i++; i == uint64(len(s.slots)) {
 			i = 0

@@ -52,9 +52,14 @@ func (w *writer) sift(ctx context.Context, tx pgx.Tx, b *batch) (*sieve, error) 
 		return nil, err
 	}
 	s.apply = make([]*Event, 0, len(b.events))
-	for _, e := range b.events {
-		if p := s.partitions[e.span]; p.stop == "" {
-			s.decide(e, p)
+	for run := range slices.Chunk(b.events, warmRun) {
+		for _, e := range run {
+			s.inbox.seen.warm(e.inboxID[:])
+		}
+		for _, e := range run {
+			if p := s.partitions[e.span]; p.stop == "" {
+				s.decide(e, p)
+			}
 		}
 	}
 	for span, p := range s.partitions {

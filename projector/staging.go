@@ -49,16 +49,24 @@ func readStaged(ctx context.Context, tx pgx.Tx, consumer int32, more int64) (*id
 	_, err := postgres.Pipeline(ctx, tx, postgres.Statement{
 		SQL: "SELECT ids FROM " + staged(consumer),
 		Row: func(_ []pgconn.FieldDescription, v [][]byte) {
-			var id [16]byte
-			for packed := range slices.Chunk(v[0], stagedSize) {
-				seen := binary.BigEndian.Uint32(packed[copy(id[:catalog.InboxIDBytes], packed):])
-				if before := set.put(&id, seen); before > seen {
-					set.put(&id, before)
-				}
+			for run := range slices.Chunk(v[0], warmRun*stagedSize) {
+				putStaged(set, run)
 			}
 		},
 	})
 	return set, err
+}
+
+// putStaged keeps each id's latest time.
+func putStaged(set *idSet, run []byte) {
+	for packed := range slices.Chunk(run, stagedSize) {
+		set.warm(packed)
+	}
+	var id [16]byte
+	for packed := range slices.Chunk(run, stagedSize) {
+		copy(id[:], packed[:catalog.InboxIDBytes])
+		set.put(&id, max(set.get(&id), binary.BigEndian.Uint32(packed[catalog.InboxIDBytes:])))
+	}
 }
 
 // openMemory has a load keep its ids in memory, unless the inbox has some already.

@@ -1,6 +1,8 @@
 package versions_test
 
 import (
+	"fmt"
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -144,4 +146,30 @@ func TestVerifyFindsAndMendsEachKindOfDifference(t *testing.T) {
 	verdicts, err = versions.Verify(l.ctx(), l.Env, "library", false)
 	require.NoError(t, err)
 	assert.Equal(t, []versions.Verdict{{View: "books"}}, verdicts)
+}
+
+func TestAReplayOfManyBatchesEqualsTheLiveVersion(t *testing.T) {
+	for name, days := range map[string]int64{"with good events": 1, "with a sum that overflows": math.MaxInt32} {
+		t.Run(name, func(t *testing.T) {
+			l := newLibrary(t)
+			l.run(parking...)
+			var records []projector.Record
+			for i := range 30_000 {
+				if records = append(records, l.loanRecord(i%7000, 1)); i%7000 == 100 {
+					records = append(records, records[len(records)/2], l.bookRecord(i/7000, "Emma", 5))
+				}
+			}
+			l.send(append(records, l.loanRecord(2, days))...)
+			l.run(parking...)
+			const sums = `SELECT concat_ws(' ', count(*), sum(days), sum(days * book)) FROM viewfold_library_%d.t_loans`
+			want := l.shelf()
+			require.Contains(t, want, "1 Emma 5 5")
+
+			_, err := l.rebuild(versions.RebuildOptions{}, parking...)
+			require.NoError(t, err)
+			assert.Equal(t, want, l.shelf())
+			assert.Equal(t, l.column(fmt.Sprintf(sums, 1)), l.column(fmt.Sprintf(sums, 2)))
+			assert.Equal(t, l.column(`SELECT count(*)::text FROM viewfold.inbox_1`), l.column(`SELECT count(*)::text FROM viewfold.inbox_2`))
+		})
+	}
 }

@@ -95,19 +95,21 @@ func (e *Engine) afterIndexes() (list []string) {
 	return append(list, e.alterDerived("RESET (autovacuum_enabled)")...)
 }
 
-// index returns the steps that build those of some tables' indexes that a view's SELECT reads
-// through, and those that build the rest.
-func (e *Engine) index(tables []string) (forSelect, rest []step) {
+// index returns the steps that build some tables' indexes: those that the views' SELECTs read
+// through, those that can be built while they run, and those that must wait for them.
+func (e *Engine) index(tables []string) (before, beside, after []step) {
 	for _, index := range e.Views.Indexes {
 		switch create := statements(index.Create(false)); {
 		case !slices.Contains(tables, index.Table):
 		case index.ForSelect:
-			forSelect = append(forSelect, create)
+			before = append(before, create)
+		case index.AfterSelect:
+			after = append(after, create)
 		default:
-			rest = append(rest, create)
+			beside = append(beside, create)
 		}
 	}
-	return forSelect, rest
+	return before, beside, after
 }
 
 func analyzeAll(tables []string) (steps []step) {
@@ -141,9 +143,9 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 		}
 	}
 	tables := e.Fold.Relations()
-	onTables, laterOnTables := e.index(tables)
-	onHelpers, laterOnHelpers := e.index(helpers)
-	_, onViews := e.index(views)
+	onTables, besideOnTables, afterOnTables := e.index(tables)
+	onHelpers, besideOnHelpers, _ := e.index(helpers)
+	_, onViews, _ := e.index(views)
 	// ANALYZE waits while an index of its table is built, so the two never share a stage.
 	tasks, all := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return together(all, lease, extra) })
@@ -151,8 +153,8 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 		if err := stages(all, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
 			return err
 		}
-		tasks.Go(func() error { return together(all, lease, slices.Concat(laterOnTables, laterOnHelpers)...) })
-		return stages(all, lease, fillViews, onViews, analyzeAll(views))
+		tasks.Go(func() error { return together(all, lease, slices.Concat(besideOnTables, besideOnHelpers)...) })
+		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), analyzeAll(views))
 	})
 	if err := tasks.Wait(); err != nil {
 		return err

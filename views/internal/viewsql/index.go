@@ -21,8 +21,8 @@ type Index struct {
 	Definition string
 	// Then, if set, is a statement to run once all indexes are built.
 	Then string
-	// ForSelect is set if filling a view reads through the index.
-	ForSelect bool
+	// ForSelect is set if filling a view reads through the index, and AfterSelect if it must not.
+	ForSelect, AfterSelect bool
 
 	terms []string
 }
@@ -65,9 +65,10 @@ func (c *compiler) ensure(r *relation, terms []string, equal int) *Index {
 }
 
 // hashKey spares each live join to a table with a text key a walk of comparisons by collation.
+// A fill is quicker with the cache that PostgreSQL keeps of a join where there is no such index.
 func (c *compiler) hashKey(r *relation) {
 	key := r.columns[r.key[0]]
-	index := Index{Name: generatedName("h", r.name), Table: r.sql, Definition: "USING hash (" + sqltext.Name(key.name) + ")"}
+	index := Index{Name: generatedName("h", r.name), Table: r.sql, Definition: "USING hash (" + sqltext.Name(key.name) + ")", AfterSelect: true}
 	if len(r.key) == 1 && key.typ.name == "text" && !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {
 		c.Indexes = append(c.Indexes, index)
 	}
