@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/internal/retry"
 	"github.com/viewfold/viewfold/internal/sqltext"
 	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views/internal/engine"
@@ -38,6 +40,7 @@ func (k *keeper) build(ctx context.Context, v *version, e *engine.Engine) error 
 func (k *keeper) buildWith(ctx context.Context, v *version, e *engine.Engine, bulk bool, fill func(*build, context.Context) error) error {
 	took, err := e.Consumer(v.id, bulk).WithLease(ctx, func(ctx context.Context, lease projector.Lease) error {
 		b := &build{keeper: k, Engine: e, version: v, lease: lease}
+		defer background(ctx, k.rouseWALWriter)()
 		if err := lease.Settle(ctx); err != nil {
 			return err
 		}
@@ -50,6 +53,14 @@ func (k *keeper) buildWith(ctx context.Context, v *version, e *engine.Engine, bu
 		return errBusy
 	}
 	return err
+}
+
+// rouseWALWriter commits nothing, often. A build fills PostgreSQL's log buffers in less time than
+// their writer sleeps between commits, and would then have to wait for the disk itself.
+func (k *keeper) rouseWALWriter(ctx context.Context) {
+	for retry.Sleep(ctx, 25*time.Millisecond) {
+		_, _ = k.DB.Exec(ctx, "SELECT txid_current()") // the build reports outages itself
+	}
 }
 
 func (b *build) exec(ctx context.Context, statements ...string) error {
