@@ -137,5 +137,8 @@ func (h *heat) atLastCommit(ctx context.Context, readings []reading) (reading, e
 func (h *heat) stored(ctx context.Context, name string) (table string, err error) {
 	err = h.db.QueryRow(ctx, `SELECT coalesce((SELECT table_schema || '.' || table_name
 		FROM information_schema.view_table_usage WHERE view_schema || '.' || view_name = $1), $1)`, name).Scan(&table)
-	return table, err
+	if err != nil || table == name {
+		return table, err
+	}
+	return h.stored(ctx, table)
 }

@@ -26,7 +26,7 @@ views:
     from: books
     fields:
       isbn: books.isbn
-      copies_held: books.copies
+      copies_held: coalesce(books.copies, 0)
 `
 
 // devRun is a running `projector dev`, with what it printed.

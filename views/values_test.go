@@ -152,7 +152,8 @@ func TestGoodEventsLandAroundABadOne(t *testing.T) {
 		"a condition fails":            {"integer", "    where: 10 / t.v > 0", "0", "view ts, key (2)"},
 		"an aggregate fails":           {"integer", "      w: {from: t, as: u, match: {v: t.v}, value: sum(10 / u.v)}", "0", "view ts, row (2) of t"},
 		"an extreme fails":             {"integer", "      w: {from: t, as: u, match: {v: t.v}, value: max(10 / u.v)}", "0", "view ts, key (2)"},
-		"it is too long for an index":  {"text", "    indexes: [[v]]", randomText(10_000), "view ts, key (2)"},
+		"it is too long for an index":  {"text", "      w: upper(t.v)\n    indexes: [[w]]", randomText(10_000), "view ts, key (2)"},
+		"its table's index refuses it": {"text", "    indexes: [[v]]", randomText(10_000), "index row"},
 		"it is too long to be matched": {"text", "      w: {from: t, as: u, match: {v: t.v}, value: count(*)}", randomText(10_000), "index row"},
 	} {
 		batch := events(row{"id": 1, "v": "1"}, row{"id": 2, "v": c.bad}, row{"id": 3, "v": "1"})

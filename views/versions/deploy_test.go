@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/internal/testenv"
 	"github.com/viewfold/viewfold/views"
 	"github.com/viewfold/viewfold/views/versions"
@@ -174,4 +175,29 @@ func TestAWorkerBuildsMoreProjectionsThanItHasConnections(t *testing.T) {
 	}
 	require.NoError(t, versions.Run(l.ctx(), l.Env, all, versions.RunOptions{UntilCaughtUp: true}))
 	assert.Equal(t, []string{"Emma"}, l.column(`SELECT title FROM branch11.books`))
+}
+
+func TestAViewOfPlainColumnsIsReadFromItsTableThroughItsIndexes(t *testing.T) {
+	l := newLibrary(t)
+	plain := []string{
+		"    join:\n      loan: {table: loans, match: {book: books.id}}\n", "    indexes: [[cost]]\n    search: [name]\n",
+		"title: books.title", "name: books.title", "price: books.price", "cost: books.price", "      days: loan.days\n", "",
+	}
+	l.shelve(1, "Emma", 5)
+	l.run(plain...)
+	l.shelve(2, "Sanditon", 3)
+	l.run(plain...)
+	assert.Equal(t, []string{"Sanditon", "Emma"}, l.column(`SELECT name FROM library.books ORDER BY cost`))
+	assert.Equal(t, []string{"t_books", "t_loans"}, l.column(`SELECT tablename::text FROM pg_tables WHERE schemaname = 'viewfold_library_1' ORDER BY 1`))
+
+	for _, clause := range []string{"ORDER BY cost, id", "WHERE " + catalog.SearchDocument("", []string{"name"}) + " @@ 'emma'"} {
+		conn, err := l.DB.Acquire(l.ctx())
+		require.NoError(t, err)
+		plan, err := conn.Conn().PgConn().Exec(l.ctx(), "SET LOCAL enable_seqscan = off; EXPLAIN (FORMAT json) SELECT * FROM library.books "+clause).ReadAll()
+		conn.Release()
+		require.NoError(t, err)
+		assert.Contains(t, string(plan[1].Rows[0][0]), `"Index Name": "x_books`, clause)
+	}
+	_, err := l.DB.Exec(l.ctx(), `DELETE FROM library.books`)
+	assert.ErrorContains(t, err, "cannot delete from view")
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
@@ -55,16 +54,17 @@ func together(ctx context.Context, lease projector.Lease, steps ...step) error {
 }
 
 func (e *Engine) derived() (helpers, views []string) {
-	for _, v := range e.Views.All {
+	for _, v := range e.Views.Stored() {
 		helpers, views = append(helpers, v.Helpers()...), append(views, v.Table())
 	}
 	return helpers, views
 }
 
 // ClearViews empties the views, and drops the indexes that a build makes last.
-func (e *Engine) ClearViews() []string {
-	helpers, views := e.derived()
-	list := []string{"TRUNCATE " + strings.Join(slices.Concat(helpers, views), ", ")}
+func (e *Engine) ClearViews() (list []string) {
+	for _, table := range slices.Concat(e.derived()) {
+		list = append(list, "TRUNCATE "+table)
+	}
 	for _, index := range e.Views.Indexes {
 		list = append(list, "DROP INDEX IF EXISTS "+sqltext.Name(e.Schema, index.Name))
 	}
@@ -124,7 +124,7 @@ func analyzeAll(tables []string) (steps []step) {
 func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) error {
 	helpers, views := e.derived()
 	var fillHelpers, fillViews []step
-	for _, v := range e.Views.All {
+	for _, v := range e.Views.Stored() {
 		if list := v.FillHelpers(); len(list) > 0 {
 			fillHelpers = append(fillHelpers, named(v, statements(list...)))
 		}
@@ -186,7 +186,7 @@ func (e *Engine) Blame(ctx context.Context, tx pgx.Tx, cause error) error {
 	if Exec(ctx, tx, append(e.ClearViews(), e.Indexes()...)...) != nil {
 		return cause
 	}
-	for _, v := range e.Views.All {
+	for _, v := range e.Views.Stored() {
 		if Exec(ctx, tx, v.FillHelpers()...) != nil {
 			break
 		}

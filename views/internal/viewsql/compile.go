@@ -32,6 +32,11 @@ type Views struct {
 	name string
 }
 
+// Stored returns the views that have a table of their own.
+func (vs *Views) Stored() []*View {
+	return slices.DeleteFunc(slices.Clone(vs.All), func(v *View) bool { return v.query.onlyRenames() })
+}
+
 // View is a compiled view.
 type View struct {
 	Name string

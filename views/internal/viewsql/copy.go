@@ -33,11 +33,12 @@ func (t *stored) holders(s *source) []string {
 }
 
 // copyAlong writes the marked fields in the rows that match the route's parameters.
+// No one else has seen the change yet, so there is no need to test that they differ.
 func (t *stored) copyAlong(r *route, marks bits.Set) string {
 	fields, given := each(marks.Members(), func(i int) *field { return t.fields[i] }), numbered("_k.k", len(r.match))
-	assignments, differs := assign(fields, "_new.")
+	assignments, _ := assign(fields, "_new.")
 	return fmt.Sprintf("UPDATE %s _v SET %s FROM %s _k (%s), LATERAL (SELECT %s FROM (SELECT) _one LEFT JOIN %s %s ON %s OFFSET 0) _new, "+
-		"LATERAL (SELECT ctid AS _place FROM %[1]s _old WHERE %[9]s OFFSET 0) _old WHERE _v.ctid = _old._place AND %s",
+		"LATERAL (SELECT ctid AS _place FROM %[1]s _old WHERE %[9]s OFFSET 0) _old WHERE _v.ctid = _old._place",
 		t.sql, assignments, unnest(len(given)), list(numbered("k", len(given))), selectList(fields, kept), r.relation.sql, r.alias,
-		same(each(r.match, func(p pair) string { return r.ref(p.column) }), given, false), same(prefixed("_old.", r.holders), given, false), differs)
+		same(each(r.match, func(p pair) string { return r.ref(p.column) }), given, false), same(prefixed("_old.", r.holders), given, false))
 }

@@ -76,15 +76,17 @@ func (c *compiler) hashKey(r *relation) {
 
 // declaredIndexes adds the indexes that a view asks for, or is refreshed through. Each ends in the key, as every page's order does.
 func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []string) {
+	table, column := v.indexed()
+	key := v.indexedKey()
 	declare := func(definition string) {
-		index := Index{Name: generatedName(strings.TrimSuffix(DeclaredPrefix, "_"), v.Name, definition), Table: v.sql, Definition: definition}
+		index := Index{Name: generatedName(strings.TrimSuffix(DeclaredPrefix, "_"), v.Name, definition), Table: table, Definition: definition}
 		if !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {
 			c.Indexes = append(c.Indexes, index)
 		}
 	}
 	sorted := func(terms []string) {
-		terms = slices.Concat(terms, slices.DeleteFunc(slices.Clone(v.keyNames), func(k string) bool { return slices.Contains(terms, k) }))
-		if !slices.Equal(terms, v.keyNames) {
+		terms = slices.Concat(terms, slices.DeleteFunc(slices.Clone(key), func(k string) bool { return slices.Contains(terms, k) }))
+		if !slices.Equal(terms, key) {
 			declare("(" + list(terms) + ")")
 		}
 	}
@@ -98,7 +100,10 @@ func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []
 		for _, name := range names {
 			path := strings.Split(name, ".")
 			f := c.fieldOf(at+"/indexes", v, path[0])
-			stored := &field{def: f.def, expr: literal(sqltext.Name(f.def.Name), f.typ)}
+			if c.err != nil {
+				return
+			}
+			stored := &field{def: f.def, expr: literal(sqltext.Name(column(f)), f.typ)}
 			stored.object = f.object
 			term := c.partOf(at+"/indexes", stored, path[1:])
 			c.refuse(term.object != nil, at+"/indexes", "%s holds objects, which cannot be indexed; with `one: true`, name a part: %[1]s.FIELD", name)
@@ -117,7 +122,8 @@ func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []
 			sorted(terms)
 		}
 	}
-	if len(search) > 0 {
-		declare("USING gin (" + catalog.SearchDocument("", search) + ")")
+	if len(search) > 0 && c.err == nil {
+		columns := each(search, func(name string) string { return column(findField(v.fields, name)) })
+		declare("USING gin (" + catalog.SearchDocument("", columns) + ")")
 	}
 }

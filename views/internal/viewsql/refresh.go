@@ -28,7 +28,7 @@ func (vs *Views) Refresh(ctx context.Context, tx pgx.Tx, changes []*fold.Changes
 	for _, c := range changes {
 		changed[c.Table.SQL] = c
 	}
-	for _, v := range vs.All {
+	for _, v := range vs.Stored() {
 		r := &refresh{View: v, tx: tx, changed: changed, careful: careful}
 		if err := r.run(ctx, vs.name); err != nil {
 			return fmt.Errorf("view %s%s: %w", v.Name, r.culprit, err)

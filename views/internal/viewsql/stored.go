@@ -43,6 +43,11 @@ func (c *compiler) store(name string, q *query, fields, key []*field, isView boo
 		t.routes = append(t.routes, c.route(t, s))
 	}
 
+	if isView && q.onlyRenames() {
+		// With a second item in FROM, no one can change the table by writing to the view.
+		c.DDL = append(c.DDL, "CREATE VIEW "+t.sql+" AS "+t.selectFrom(fields)+", (SELECT) _one")
+		return t
+	}
 	// Room on each page lets most updates stay there, and so leave the indexes alone.
 	c.DDL = append(c.DDL, fmt.Sprintf("CREATE TABLE %s (%s) WITH (fillfactor = 80)", t.sql, columnsOf(fields)))
 	index := Index{Name: "k" + name, Table: t.sql, Unique: true, Definition: "(" + list(t.keyNames) + ")"}

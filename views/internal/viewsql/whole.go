@@ -12,7 +12,7 @@ import (
 	"github.com/viewfold/viewfold/views/internal/fold"
 )
 
-// Table names the table that holds the view's rows.
+// Table names the table or SQL view that has the view's rows.
 func (v *View) Table() string { return v.sql }
 
 // Key lists the quoted names of the fields that hold the view's key.

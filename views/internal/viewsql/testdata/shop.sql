@@ -95,7 +95,7 @@ UPDATE "shop"."v_orders" _v SET "customer_name" = _new."customer_name"
     LATERAL (SELECT ctid AS _place
     FROM "shop"."v_orders" _old
     WHERE _old."customer_id" = _k.k0 OFFSET 0) _old
-    WHERE _v.ctid = _old._place AND record_image_ne(ROW(_v."customer_name"), ROW(_new."customer_name"));
+    WHERE _v.ctid = _old._place;
 
 -- orders: the rows that show a change to products
 SELECT DISTINCT _root.*
