@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -84,7 +85,10 @@ func (b *build) inBulk(ctx context.Context) error {
 		return err
 	}
 	b.Log.Info("building the views", "version", b.version.number)
-	err = b.Fill(ctx, b.lease, func(ctx context.Context, tx pgx.Tx) error { return projector.IndexInbox(ctx, tx, b.version.id) })
+	err = b.Fill(ctx, b.lease, func(ctx context.Context, tx pgx.Tx) error {
+		debug.FreeOSMemory() // the replay's, before its event ids are read again
+		return projector.IndexInbox(ctx, tx, b.version.id)
+	})
 	if !postgres.BadData(err) || b.version.copiedFrom == nil {
 		return err
 	}

@@ -173,10 +173,14 @@ func (k *keeper) bringUp(ctx context.Context, options RebuildOptions, choose fun
 		return nil, err
 	}
 	outcome := &Outcome{Projection: k.name, Version: v.number, Live: !options.NoSwap}
-	if outcome.Views, err = k.sizes(ctx, old, v); err != nil {
+	// The SQL names need not wait for the counts.
+	var counting errgroup.Group
+	counting.Go(func() (err error) { outcome.Views, err = k.sizes(ctx, old, v); return err })
+	tidyErr := k.tidyOnce(ctx)
+	if err := counting.Wait(); err != nil {
 		return nil, err
 	}
-	return outcome, errors.Join(k.tidyOnce(ctx), c.Stopped(ctx))
+	return outcome, errors.Join(tidyErr, c.Stopped(ctx))
 }
 
 func (k *keeper) report(ctx context.Context, c *projector.Consumer, report func(Progress)) {

@@ -124,10 +124,12 @@ func analyzeAll(tables []string) (steps []step) {
 func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) error {
 	helpers, views := e.derived()
 	var fillHelpers, fillViews []step
+	var sampled []string
 	for _, v := range e.Views.Stored() {
 		if list := v.FillHelpers(); len(list) > 0 {
 			fillHelpers = append(fillHelpers, named(v, statements(list...)))
 		}
+		sampled = append(sampled, v.Sampled())
 		var pages int64
 		if err := e.env.DB.QueryRow(ctx, viewsql.PagesSQL, v.Root()).Scan(&pages); err != nil {
 			return err
@@ -154,7 +156,7 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 			return err
 		}
 		tasks.Go(func() error { return together(all, lease, slices.Concat(besideOnTables, besideOnHelpers)...) })
-		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), analyzeAll(views))
+		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), analyzeAll(sampled))
 	})
 	if err := tasks.Wait(); err != nil {
 		return err

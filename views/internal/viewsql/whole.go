@@ -15,6 +15,14 @@ import (
 // Table names the table or SQL view that has the view's rows.
 func (v *View) Table() string { return v.sql }
 
+// Sampled names the view's table for ANALYZE, with the fields whose statistics can help a plan.
+func (v *View) Sampled() string {
+	if fields := slices.DeleteFunc(slices.Clone(v.fields), func(f *field) bool { return f.listing != nil }); len(fields) < len(v.fields) {
+		return v.sql + " (" + list(namesOf(fields)) + ")"
+	}
+	return v.sql
+}
+
 // Key lists the quoted names of the fields that hold the view's key.
 func (v *View) Key() string { return list(v.keyNames) }
 
