@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
@@ -24,11 +25,13 @@ const (
 	// In a child query, a hash or merge join would read the whole of its other table for each parent.
 	byLookups = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; " +
 		"SET LOCAL enable_material = off; SET LOCAL enable_seqscan = off"
-	// connections is how many statements of one stage run at once.
+	// connections is how many steps run at once, over all builds. The rest of the pool is left to leases and batches.
 	connections = 4
 	// leastPages is the size of root below which a view is filled by one statement.
 	leastPages = 64
 )
+
+var turns = semaphore.NewWeighted(connections)
 
 type step = func(context.Context, pgx.Tx) error
 
@@ -39,9 +42,12 @@ func statements(list ...string) step {
 // together runs each step in a transaction of its own, a few at a time.
 func together(ctx context.Context, lease projector.Lease, steps ...step) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.SetLimit(connections)
 	for _, run := range steps {
 		tasks.Go(func() error {
+			if err := turns.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer turns.Release(1)
 			return lease.Transact(ctx, false, func(tx pgx.Tx) error {
 				if err := Exec(ctx, tx, bulkSettings); err != nil {
 					return err
@@ -155,7 +161,9 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 		if err := stages(all, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
 			return err
 		}
-		tasks.Go(func() error { return together(all, lease, slices.Concat(besideOnTables, besideOnHelpers)...) })
+		tasks.Go(func() error { // one at a time, so that the views get most turns
+			return stages(all, lease, slices.Collect(slices.Chunk(slices.Concat(besideOnTables, besideOnHelpers), 1))...)
+		})
 		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), analyzeAll(sampled))
 	})
 	if err := tasks.Wait(); err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/viewfold/viewfold/views"
 )
 
-// DeclaredPrefix starts the name of each index that a view's `indexes` or `search` asks for.
+// DeclaredPrefix starts the name of each index of a view's fields. Workers build and drop these in place.
 const DeclaredPrefix = "x_"
 
 // Index is an index that is built after its table is filled. Its name follows from its definition.
