@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -62,6 +63,8 @@ func (c *crowd) oneShelf(books int) []projector.Record {
 		c.records("books", books, func(i int) row { return row{"id": i, "shelfId": 1, "price": 10 + i} })...)
 }
 
+const rowsRead = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class WHERE relnamespace = $1::text::regnamespace`
+
 // counting adds up the rows and index entries that batches read.
 type counting struct {
 	projector.Handler
@@ -70,14 +73,13 @@ type counting struct {
 }
 
 func (c counting) Apply(ctx context.Context, b *projector.Batch) error {
-	const read = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class WHERE relnamespace = $1::text::regnamespace`
 	var before, after int64
-	err := b.Tx.QueryRow(ctx, read, c.schema).Scan(&before)
+	err := b.Tx.QueryRow(ctx, rowsRead, c.schema).Scan(&before)
 	if err == nil {
 		err = c.Handler.Apply(ctx, b)
 	}
 	if err == nil {
-		err = b.Tx.QueryRow(ctx, read, c.schema).Scan(&after)
+		err = b.Tx.QueryRow(ctx, rowsRead, c.schema).Scan(&after)
 	}
 	*c.read += after - before
 	return err
@@ -111,6 +113,25 @@ func TestAnEventReadsFewRowsOfALargeGroup(t *testing.T) {
 			assert.NoError(t, r.Verify(ctx))
 		})
 	}
+}
+
+func TestVerifyFindsAParentsChildrenThroughAnIndex(t *testing.T) {
+	t.Parallel()
+	const shelves, books = 300, 3000
+	ctx, c := t.Context(), &crowd{t: t, env: newEnv(t)}
+	onlyMean, _, _ := strings.Cut(crowded, "\n      dearest:")
+	r, err := rig.Build(ctx, c.env, parse(t, onlyMean), append(
+		c.records("shelves", shelves, func(i int) row { return row{"id": i} }),
+		c.records("books", books, func(i int) row { return row{"id": i, "shelfId": i * shelves / books, "price": i} })...))
+	require.NoError(t, err)
+	var read int64
+	require.NoError(t, r.Transact(ctx, func(tx pgx.Tx) error {
+		if _, _, err := r.Views.All[0].Verify(ctx, tx, 1); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, rowsRead, r.Schema).Scan(&read)
+	}))
+	assert.Less(t, read, int64(20*books))
 }
 
 func TestABuildNamesTheRowThatAViewCannotTake(t *testing.T) {

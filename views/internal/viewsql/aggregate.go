@@ -147,6 +147,7 @@ func (c *compiler) childAggregate(s scope, q *query, sql string) expr {
 		sum.source.match = append(sum.source.match, pair{column: i, value: p.value})
 	}
 	c.finishSummary(sum)
+	c.ensure(root.relation, root.matchedNames(), len(root.match)) // or the plain SELECT would read all children for each parent
 	e.sql[kept] = fmt.Sprintf("(SELECT %s FROM (SELECT) _one LEFT JOIN %s %s ON %s)",
 		g.fill(value.sql[kept], sum.result), sum.sql, sum.source.alias, and(sum.source.on(kept)))
 	e.reads = reads{sum.source: bits.Set{}}

@@ -18,6 +18,7 @@ ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 CREATE INDEX IF NOT EXISTS "h_products_0a3e27b8ca" ON "shop"."t_products" USING hash ("sku");
 CREATE INDEX IF NOT EXISTS "i_order_items_d6eba7a258" ON "shop"."t_order_items" (hashtext("sku"));
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_orders" ON "shop"."v_orders" ("id");
+CREATE INDEX IF NOT EXISTS "i_orders_4d68bb53ab" ON "shop"."t_orders" ("customer_id");
 CREATE UNIQUE INDEX IF NOT EXISTS "kv_customers" ON "shop"."v_customers" ("id");
 CREATE INDEX IF NOT EXISTS "x_orders_440d7e168c" ON "shop"."v_orders" ("customer_id", "id");
 CREATE INDEX IF NOT EXISTS "x_orders_5af11ecda8" ON "shop"."v_orders" ("placed_at", "id");
