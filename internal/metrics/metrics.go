@@ -18,6 +18,6 @@ var (
 	Retries    = counter("viewfold_batch_retries_total", "Batches tried again, by cause: conflict or outage.", "cause")
 	LockWait   = counter("viewfold_view_lock_wait_seconds_total", "Time spent waiting for view locks.")
 	Batches    = promauto.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "viewfold_batch_seconds", Help: "Duration of committed batch transactions.",
+		Name: "viewfold_batch_seconds", Help: "Duration of committed transactions of one batch.",
 	}, []string{"projection"})
 )
