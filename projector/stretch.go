@@ -70,12 +70,12 @@ func (w *writer) stretch(ctx context.Context, b *batch, ready <-chan *batch) err
 		}
 		return w.handle(ctx, &Batch{Tx: tx, Held: call.Held})
 	})
-	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrFenced) {
-		w.Log.Debug(errStretch.Error(), "error", err)
-		return errStretch
-	}
-	if err != nil {
+	switch {
+	case err == nil:
+		return w.committed(outcomes...)
+	case ctx.Err() != nil, errors.Is(err, ErrFenced):
 		return err
 	}
-	return w.committed(outcomes...)
+	w.Log.Debug(errStretch.Error(), "error", err)
+	return errStretch
 }

@@ -88,10 +88,10 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 // compare finds the changed rows. With hold set, the changes leave out the new ones.
 func (s *state) compare(hold bool) {
 	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType}
-	if s.added = make([][][]byte, 0, len(s.rows)); !hold {
-		changes.Rows = make([]Change, 0, len(s.rows))
-	}
 	var places [][]byte
+	if s.added = make([][][]byte, 0, len(s.rows)); !hold {
+		changes.Rows, places = make([]Change, 0, len(s.rows)), make([][]byte, 0, len(s.rows))
+	}
 	for _, r := range s.rows {
 		if s.version >= 0 && r.own && r.now != nil {
 			s.packStamps(r)
@@ -102,12 +102,12 @@ func (s *state) compare(hold bool) {
 				change.Columns.Add(i)
 			}
 		}
-		switch {
-		case r.old == nil && r.now != nil:
-			if s.added = append(s.added, r.now); !hold {
-				changes.Rows = append(changes.Rows, change)
+		if r.old == nil && r.now != nil {
+			if s.added = append(s.added, r.now); hold {
+				continue
 			}
-		case r.old != nil && (r.now == nil || !change.Columns.Empty()):
+		}
+		if !change.Columns.Empty() || (r.old == nil) != (r.now == nil) {
 			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
 		}
 	}
@@ -126,16 +126,12 @@ func (s *state) rewrites(changes *Changes, places [][]byte) (statements []postgr
 	deleted, updated := postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID), postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID)
 	images := changes.Images(columns)
 	for i := range changes.Rows {
-		switch change := &changes.Rows[i]; {
-		case change.Old == nil:
-			continue
-		case change.New == nil:
-			deleted.Add(places[0])
-		default:
-			updated.Add(places[0])
+		if change := &changes.Rows[i]; change.New == nil {
+			deleted.Add(places[i])
+		} else if change.Old != nil {
+			updated.Add(places[i])
 			images.Add(change.New)
 		}
-		places = places[1:]
 	}
 	if deleted.Len() > 0 {
 		statements = append(statements, postgres.Statement{SQL: "DELETE FROM " + s.SQL + " WHERE ctid = ANY($1)", Params: []postgres.Param{deleted.Param()}})

@@ -1,10 +1,6 @@
 package viewsql
 
-import (
-	"slices"
-
-	"github.com/viewfold/viewfold/internal/sqltext"
-)
+import "slices"
 
 // onlyRenames reports whether a view shows just columns of its root, for all of its rows. Such a
 // view is an SQL view over the root's table, so that no row is written twice.
@@ -19,9 +15,4 @@ func (v *View) indexed() (table string, column func(*field) string) {
 		return v.sql, func(f *field) string { return f.def.Name }
 	}
 	return v.Root(), func(f *field) string { return f.source.columns[f.column].name }
-}
-
-func (v *View) indexedKey() []string {
-	_, column := v.indexed()
-	return each(v.key, func(i int) string { return sqltext.Name(column(v.fields[i])) })
 }

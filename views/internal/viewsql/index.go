@@ -77,7 +77,7 @@ func (c *compiler) hashKey(r *relation) {
 // declaredIndexes adds the indexes that a view asks for, or is refreshed through. Each ends in the key, as every page's order does.
 func (c *compiler) declaredIndexes(at string, v *View, def views.View, search []string) {
 	table, column := v.indexed()
-	key := v.indexedKey()
+	key := each(v.key, func(i int) string { return sqltext.Name(column(v.fields[i])) })
 	declare := func(definition string) {
 		index := Index{Name: generatedName(strings.TrimSuffix(DeclaredPrefix, "_"), v.Name, definition), Table: table, Definition: definition}
 		if !slices.ContainsFunc(c.Indexes, func(other Index) bool { return other.Name == index.Name }) {

@@ -101,9 +101,6 @@ func (s *source) matchedNames() []string {
 
 // indexBackwards indexes the values that lead to a source, and reports whether it found any to index.
 func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
-	if len(s.match) == 0 {
-		return false
-	}
 	for _, step := range stepsTo(t.query, s) {
 		var terms []string
 		for _, p := range s.match {
@@ -115,9 +112,8 @@ func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
 			}
 		}
 		// Many rows share a value, and numbers sort in half the time of equal texts.
-		if p := &s.match[0]; len(s.match) == 1 && p.value.source == step && p.value.typ.name == "text" && s.columns[p.column].typ.name == "text" &&
-			!slices.Contains(step.key, p.value.column) {
-			p.hashed, terms[0] = true, hashOf(terms[0])
+		if s.matchesPlainText(step) {
+			s.match[0].hashed, terms[0] = true, hashOf(terms[0])
 		}
 		if len(terms) > 0 {
 			c.ensure(step.relation, terms, len(terms))
@@ -127,6 +123,15 @@ func (c *compiler) indexBackwards(t *stored, s *source) (indexed bool) {
 		}
 	}
 	return indexed
+}
+
+// matchesPlainText reports whether the whole match is one text column of a step, outside that step's key.
+func (s *source) matchesPlainText(step *source) bool {
+	if len(s.match) != 1 {
+		return false
+	}
+	p := s.match[0]
+	return p.value.source == step && p.value.typ.name == "text" && s.columns[p.column].typ.name == "text" && !slices.Contains(step.key, p.value.column)
 }
 
 // indexable asks PostgreSQL whether an index can hold an expression.
