@@ -66,11 +66,11 @@ lint-java: ## Compile the Java of tests and benchmarks with warnings as errors (
 	bench/peers/build.sh streams >/dev/null
 	bench/peers/build.sh flink >/dev/null
 
-bench: ## Measure against the baselines; BENCH holds arguments, such as BENCH="live --size 100000"
-	go -C bench run . $(BENCH)
+bench: ## Measure against the hand-written consumer, in under two minutes; BENCH holds other arguments, such as BENCH=graphql
+	go -C bench run . $(or $(BENCH),live latency --size 200000 --runs 1 --duration 2s --rate 20000)
 
-bench-full: ## The same on Apache Kafka, with Kafka Streams and Flink too
-	testdata/kafka/with-kafka.sh go -C bench run . --peers hand-written,streams,flink $(BENCH)
+bench-full: ## Measure every workload and the latency on Apache Kafka, with Kafka Streams and Flink too; it takes BENCH as well
+	testdata/kafka/with-kafka.sh go -C bench run . --peers hand-written,streams,flink $(or $(BENCH),peers latency --workloads all)
 
 dist: ## Pack both programs for each platform into dist/
 	rm -rf dist

@@ -133,23 +133,29 @@ views:
       total: {from: children, match: {parent: parents.id}, value: "coalesce(sum(children.amount), 0)"}
 `
 
-func familyScene(ctx context.Context, at stand) (*scene, error) {
+// newFamily returns a scene that lacks its events.
+func newFamily(ctx context.Context, at stand) (s *scene, parents, children *flat, err error) {
 	parents, parentsErr := newFlat(ctx, at, "parents", column{"name", "text"})
-	children, err := newFlat(ctx, at, "children", column{"parent", "bigint"}, column{"amount", "bigint"})
-	random, sent := rand.New(rand.NewPCG(1, 0)), 0
+	children, err = newFlat(ctx, at, "children", column{"parent", "bigint"}, column{"amount", "bigint"})
 	return &scene{
 		view: "family", topics: []string{parents.topic, children.topic}, tables: []string{"family.parents"},
 		definitions: []string{fmt.Sprintf(familyDefinition, parents.table(), children.table())},
 		setUp:       familySetUp, fingerprint: flatFingerprint("family.parents"), opening: 1 + at.population(), round: at.size,
-		next: func() (kafka.Record, error) {
-			id := sent
-			if sent++; id == 0 {
-				return parents.record(1, map[string]any{"name": "The parent"})
-			}
-			if id > at.population() {
-				id = 1 + random.IntN(at.population())
-			}
-			return children.record(id, map[string]any{"parent": 1, "amount": random.IntN(1_000_000)})
-		},
-	}, errors.Join(parentsErr, err)
+	}, parents, children, errors.Join(parentsErr, err)
+}
+
+func familyScene(ctx context.Context, at stand) (*scene, error) {
+	s, parents, children, err := newFamily(ctx, at)
+	random, sent := rand.New(rand.NewPCG(1, 0)), 0
+	s.next = func() (kafka.Record, error) {
+		id := sent
+		if sent++; id == 0 {
+			return parents.record(1, map[string]any{"name": "The parent"})
+		}
+		if id > at.population() {
+			id = 1 + random.IntN(at.population())
+		}
+		return children.record(id, map[string]any{"parent": 1, "amount": random.IntN(1_000_000)})
+	}
+	return s, err
 }

@@ -10,14 +10,16 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/viewfold/viewfold/examples/shop"
 )
 
 const (
-	connections = 16
-	itemFields  = ` { sku productName quantity unitPrice }`
-	orderFields = `{ id status customerName total items` + itemFields + ` }`
+	connections     = 16
+	writesPerSecond = 2000
+	itemFields      = ` { sku productName quantity unitPrice }`
+	orderFields     = `{ id status customerName total items` + itemFields + ` }`
 )
 
 // asJSON copies the view into the form that spares PostGraphile the most work: items that are JSON already.
@@ -62,7 +64,7 @@ func (t *trial) graphQL(ctx context.Context) error {
 	if err := installPostGraphile(ctx); err != nil {
 		return err
 	}
-	_, _, viewfold, err := t.serveShop(ctx, t.size)
+	traffic, definition, viewfold, err := t.serveShop(ctx, t.size)
 	if err != nil {
 		return err
 	}
@@ -70,24 +72,64 @@ func (t *trial) graphQL(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows := []string{"requests/s\tViewfold\tPostGraphile, same table\tratio\tPostGraphile, items as jsonb\tratio"}
+	var targets [][]target
 	for _, q := range questions {
 		ids, err := selectAll(ctx, t, "postgres", q.ids, pgx.RowTo[string])
 		if err != nil {
 			return err
 		}
 		theirs := strings.Replace(q.postGraphile, "{ id ", "{ id: rowId ", 1)
-		targets := []target{withIDs(viewfold, q.viewfold, ids), withIDs(onView, theirs, ids), withIDs(onJSON, strings.Replace(theirs, itemFields, "", 1), ids)}
-		if err := errors.Join(sameAnswers(ctx, targets[0], targets[1]), sameAnswers(ctx, targets[0], targets[2])); err != nil {
-			return fmt.Errorf("%s: %w", q.name, err)
-		}
-		rates, err := t.compare(ctx, connections, targets...)
+		targets = append(targets, []target{
+			withIDs(viewfold, q.viewfold, ids), withIDs(onView, theirs, ids), withIDs(onJSON, strings.Replace(theirs, itemFields, "", 1), ids),
+		})
+	}
+	fmt.Printf("%d connections. All give the same answer to each request, or there is no figure.\n", connections)
+	if err := t.askAll(ctx, targets, "at rest", func() error { return nil }); err != nil {
+		return err
+	}
+
+	// No one writes to the jsonb copy, so it sits this out.
+	for i := range targets {
+		targets[i] = targets[i][:2]
+	}
+	if _, err := t.listening(ctx, "projector", "run", "--views", definition); err != nil {
+		return err
+	}
+	streaming, stop := context.WithCancel(ctx)
+	defer stop()
+	var writes errgroup.Group
+	writes.Go(func() error { return traffic.Stream(streaming, t.kafka, writesPerSecond) })
+	return t.askAll(ctx, targets, fmt.Sprintf("under %d events/s", writesPerSecond), func() error {
+		stop()
+		return errors.Join(writes.Wait(), t.awaitWorker(ctx, shop.Topics(t.prefix)))
+	})
+}
+
+// askAll prints each question's rates, if the answers are equal once rest has returned.
+func (t *trial) askAll(ctx context.Context, targets [][]target, title string, rest func() error) error {
+	columns := []string{"requests/s, " + title + "\tViewfold", "PostGraphile, same table\tratio", "PostGraphile, items as jsonb\tratio"}
+	rows := []string{strings.Join(columns[:len(targets[0])], "\t")}
+	for i, q := range questions {
+		rates, err := t.compare(ctx, connections, targets[i]...)
 		if err != nil {
 			return err
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%.0f\t%.0f\t%.2fx\t%.0f\t%.2fx", q.name, rates[0], rates[1], rates[0]/rates[1], rates[2], rates[0]/rates[2]))
+		row := fmt.Sprintf("%s\t%.0f", q.name, rates[0])
+		for _, rate := range rates[1:] {
+			row += fmt.Sprintf("\t%.0f\t%.2fx", rate, rates[0]/rate)
+		}
+		rows = append(rows, row)
 	}
-	fmt.Printf("All gave the same answer to each request. %d connections.\n", connections)
+	if err := rest(); err != nil {
+		return err
+	}
+	for i, q := range questions {
+		for _, theirs := range targets[i][1:] {
+			if err := sameAnswers(ctx, targets[i][0], theirs); err != nil {
+				return fmt.Errorf("%s: %w", q.name, err)
+			}
+		}
+	}
 	table(rows...)
 	return nil
 }

@@ -83,34 +83,48 @@ func (h *heat) delays(ctx context.Context, rate int) ([]time.Duration, error) {
 	return delays, nil
 }
 
-// stream keeps to its beat whatever the contender does, and returns when each probe was produced.
+// stream returns when each probe was produced.
 func (h *heat) stream(ctx context.Context, rate int, buyer *regular) (produced []time.Time, err error) {
-	plain, err := newFeed(h.brokers, kgo.ProducerLinger(0))
+	plain, err := h.plainFeed()
 	if err != nil {
 		return nil, err
 	}
 	defer plain.Close()
-	plain.ends = h.feed.ends
 	if err := plain.send(ctx, 1, func() (kafka.Record, error) { return buyer.rename("Regular") }); err != nil {
 		return nil, err
 	}
+	err = h.pace(ctx, plain, rate, probeInterval, time.Duration(1+h.runs)*h.duration, func() error {
+		produced = append(produced, time.Now())
+		return plain.send(ctx, 1, buyer.order)
+	})
+	if err == nil {
+		h.ends, err = plain.flush(ctx)
+	}
+	return produced, err
+}
+
+// plainFeed sends at once, outside any transaction.
+func (h *heat) plainFeed() (*feed, error) {
+	plain, err := newFeed(h.brokers, kgo.ProducerLinger(0))
+	plain.ends = h.feed.ends
+	return plain, err
+}
+
+// pace sends the scene's events at a steady rate, whatever the contender does, and calls then after each beat.
+func (h *heat) pace(ctx context.Context, to *feed, rate int, beat, length time.Duration, then func() error) error {
 	start, sent := time.Now(), 0
-	for at := time.Duration(0); at < time.Duration(1+h.runs)*h.duration; at += probeInterval {
+	for at := time.Duration(0); at < length; at += beat {
 		time.Sleep(time.Until(start.Add(at)))
 		due := int(at.Seconds() * float64(rate))
-		if err := plain.send(ctx, due-sent, h.next); err != nil {
-			return nil, err
+		if err := errors.Join(to.send(ctx, due-sent, h.next), then()); err != nil {
+			return err
 		}
-		sent, produced = due, append(produced, time.Now())
-		if err := plain.send(ctx, 1, buyer.order); err != nil {
-			return nil, err
-		}
+		sent = due
 	}
-	if late := time.Since(start) - time.Duration(1+h.runs)*h.duration; late > h.duration/5 {
-		return nil, fmt.Errorf("the producer fell %v behind: lower --rate", late)
+	if late := time.Since(start) - length; late > max(length/20, beat) {
+		return fmt.Errorf("the producer fell %v behind: lower --rate", late)
 	}
-	h.ends, err = plain.flush(ctx)
-	return produced, err
+	return nil
 }
 
 // idleShare returns the part of a core that the contender takes while no event comes.

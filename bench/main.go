@@ -37,11 +37,12 @@ var benchmarks = []benchmark{
 	{"subscribers", "subscribers: their delay beside that of two", 1000, (*trial).subscribers},
 	{"group", "rows: an event into a group of that size beside one into a group of 100", 1_000_000, (*trial).group},
 	{"relay", "rows: both modes of the outbox relay beside Debezium's outbox router", 300_000, (*trial).relay},
+	{"soak", "events a round: before and after --length of updates; it runs only by name", 500_000, (*trial).soak},
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	description := "With no NAME, all run. Their sizes:\n"
+	description := "With no NAME, all but soak run. Their sizes:\n"
 	for _, b := range benchmarks {
 		description += fmt.Sprintf("\n%-12s %d %s", b.name, b.size, b.about)
 	}
@@ -52,6 +53,7 @@ func main() {
 			&cli.UintFlag{Name: "factor", Value: 1, Usage: "multiply the size by `N`"},
 			&cli.UintFlag{Name: "runs", Value: 3, Usage: "report the median of `N` runs"},
 			&cli.DurationFlag{Name: "duration", Value: 5 * time.Second, Usage: "length of one run of requests or traffic"},
+			&cli.DurationFlag{Name: "length", Value: time.Hour, Usage: "length of the soak"},
 		}, lineUpFlags()...),
 		Action: runAll,
 	}).Run(ctx, os.Args)
@@ -85,11 +87,11 @@ func runAll(ctx context.Context, cmd *cli.Command) error {
 	}
 	var failures []error
 	for _, b := range benchmarks {
-		if cmd.Args().Present() && !slices.Contains(cmd.Args().Slice(), b.name) || ctx.Err() != nil {
+		if (cmd.Args().Present() || b.name == "soak") && !slices.Contains(cmd.Args().Slice(), b.name) || ctx.Err() != nil {
 			continue
 		}
 		size := cmp.Or(int(cmd.Uint("size")), b.size) * int(cmd.Uint("factor"))
-		t := &trial{lineUp: lineUp, programs: programs, size: size, runs: int(cmd.Uint("runs")), duration: cmd.Duration("duration")}
+		t := &trial{lineUp: lineUp, programs: programs, size: size, runs: int(cmd.Uint("runs")), duration: cmd.Duration("duration"), length: cmd.Duration("length")}
 		fmt.Printf("\n== %s: %d %s\n", b.name, t.size, b.about)
 		if err = t.start(ctx); err == nil {
 			err = b.run(t, ctx)

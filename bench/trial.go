@@ -23,15 +23,16 @@ const partitions = 4
 
 // Every contender gets the same server, and its commits wait for the disk.
 var postgresSettings = []string{
-	"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "max_wal_size=8GB", "maintenance_work_mem=256MB", "track_commit_timestamp=on",
+	"fsync=on", "synchronous_commit=on", "shared_buffers=1GB", "min_wal_size=8GB", "max_wal_size=8GB",
+	"maintenance_work_mem=256MB", "track_commit_timestamp=on",
 }
 
 // trial is one benchmark's settings, and servers of its own.
 type trial struct {
 	*lineUp
-	programs   string
-	size, runs int
-	duration   time.Duration
+	programs         string
+	size, runs       int
+	duration, length time.Duration
 
 	postgres             *embedded.Postgres
 	kafka                *kafka.Client
@@ -53,6 +54,9 @@ func (t *trial) start(ctx context.Context) (err error) {
 		return err
 	}
 	t.onClose(t.postgres.Close)
+	if err := t.makeLogFiles(ctx); err != nil {
+		return err
+	}
 
 	broker := "the Kafka of VIEWFOLD_TEST_KAFKA"
 	if t.brokers = os.Getenv("VIEWFOLD_TEST_KAFKA"); t.brokers == "" {
@@ -80,6 +84,14 @@ func (t *trial) start(ctx context.Context) (err error) {
 	version, err := selectOne[string](ctx, t, "postgres", "SELECT split_part(version(), ' ', 2)")
 	fmt.Printf("%d cores, PostgreSQL %s with fsync, %s\n", runtime.NumCPU(), version, broker)
 	return err
+}
+
+// makeLogFiles gives the server WAL files to reuse, as one that has run for a while has. To make
+// one stalls a commit for some 40 ms, and the contender that comes first would pay for them all.
+func (t *trial) makeLogFiles(ctx context.Context) error {
+	files := min(t.size/4000, 400) // of 16 MB: room for two rounds of any contender
+	return t.admin(ctx, fmt.Sprintf(`DO $$ BEGIN FOR i IN 1..%d LOOP
+		PERFORM pg_logical_emit_message(false, '', ''), pg_switch_wal(); END LOOP; END $$`, files), "CHECKPOINT")
 }
 
 func (t *trial) onClose(closer func()) { t.closers = append(t.closers, closer) }

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/internal/postgres"
@@ -38,41 +36,44 @@ const (
 	waryBatches  = 16
 )
 
-// trusts reports whether all that a missed duplicate could do is to fail on the index.
-func (s *sieve) trusts() bool {
-	for _, p := range s.partitions {
-		if p.held != nil {
-			return false
-		}
-	}
-	events := s.batch.events
-	return s.wary == 0 && len(events) >= trustedBatch && !slices.ContainsFunc(events, func(e *Event) bool { return e.bad != nil })
+// trusts reports whether all that a missed duplicate could do is to fail on the index, unless keys are parked.
+func (w *writer) trusts(events []*Event) bool {
+	return w.wary == 0 && len(events) >= trustedBatch && !slices.ContainsFunc(events, func(e *Event) bool { return e.bad != nil })
 }
 
-func (w *writer) openInbox(ctx context.Context, tx pgx.Tx, events []*Event, trusted bool) (*inbox, error) {
-	if w.memory != nil {
-		return &inbox{writer: w, seen: w.memory, added: make([]seenID, 0, len(events))}, nil
+func (w *writer) openInbox(events []*Event) *inbox {
+	ids := 0
+	for _, e := range events {
+		if e.ID != nil {
+			ids++
+		}
 	}
-	ids := postgres.NewArray(pgtype.UUIDArrayOID, pgtype.UUIDOID)
+	in := &inbox{writer: w, seen: w.memory, added: make([]seenID, 0, ids)}
+	if in.seen == nil {
+		in.seen = newIDSet(ids)
+	}
+	return in
+}
+
+// lookUp returns the statements that fetch those of the events' ids that are stored.
+func (in *inbox) lookUp(events []*Event) []postgres.Statement {
+	if in.memory != nil || cap(in.added) == 0 {
+		return nil
+	}
+	ids := uuids()
 	for _, e := range events {
 		if e.ID != nil {
 			ids.Add(e.inboxID[:])
 		}
 	}
-	in := &inbox{writer: w, seen: newIDSet(ids.Len()), added: make([]seenID, 0, ids.Len())}
-	if trusted || ids.Len() == 0 {
-		return in, nil
-	}
-	_, err := postgres.Pipeline(ctx, tx,
-		postgres.Statement{SQL: "SET LOCAL enable_seqscan = off"},
-		postgres.Statement{
-			SQL: "SELECT id, seen FROM " + catalog.Inbox(w.ID) + " WHERE id = ANY((SELECT $1)::uuid[])", Params: []postgres.Param{ids.Param()},
-			Row: func(_ []pgconn.FieldDescription, v [][]byte) {
-				in.seen.put((*[16]byte)(v[0]), uint32(binary.BigEndian.Uint64(v[1])))
-			},
+	return []postgres.Statement{
+		{SQL: "SET LOCAL enable_seqscan = off"},
+		{
+			SQL: "SELECT id, seen FROM " + catalog.Inbox(in.ID) + " WHERE id = ANY((SELECT $1)::uuid[])", Params: []postgres.Param{ids.Param()},
+			Row: func(v [][]byte) { in.seen.put((*[16]byte)(v[0]), uint32(bigint(v[1]))) },
 		},
-		postgres.Statement{SQL: "SET LOCAL enable_seqscan TO DEFAULT"})
-	return in, err
+		{SQL: "SET LOCAL enable_seqscan TO DEFAULT"},
+	}
 }
 
 func seconds(e *Event) uint32 { return uint32(min(max(e.Time/1000, 1), math.MaxUint32)) }
@@ -106,22 +107,37 @@ func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 	if in.memory != nil {
 		return stageIDs(ctx, tx, in.ID, in.added)
 	}
-	var renewed pgx.Batch
+	var renewed []seenID
 	for _, added := range in.added {
 		if added.before != 0 {
-			// The bound on seen spares a row that another worker has just renewed.
-			renewed.Queue("DELETE FROM "+catalog.Inbox(in.ID)+" WHERE id = $1 AND seen < $2", added.id, added.seen)
+			renewed = append(renewed, added)
 		}
 	}
-	if renewed.Len() > 0 {
+	if len(renewed) > 0 {
 		in.added = slices.DeleteFunc(in.added, func(a seenID) bool { return a.seen != in.seen.get(&a.id) })
-		if err := tx.SendBatch(ctx, &renewed).Close(); err != nil {
+		// The bound on seen spares a row that another worker has just renewed.
+		err := postgres.Queue(ctx, tx, withIDs("DELETE FROM "+catalog.Inbox(in.ID)+` WHERE ctid = ANY(ARRAY(SELECT (SELECT ctid FROM `+
+			catalog.Inbox(in.ID)+` WHERE id = renewed.id AND seen < renewed.seen) FROM unnest($1, $2) renewed (id, seen)))`, renewed))
+		if err != nil {
 			return err
 		}
 	}
 	// One order for all workers, so that a race ends in a wait and not in a deadlock.
 	slices.SortFunc(in.added, func(a, b seenID) int { return compareIDs(a.id[:], b.id[:]) })
+	if postgres.Brief(tx) && len(in.added) > 0 {
+		return postgres.Queue(ctx, tx, withIDs("INSERT INTO "+catalog.Inbox(in.ID)+" SELECT * FROM unnest($1, $2)", in.added))
+	}
 	return copyIDs(ctx, tx, in.ID, len(in.added), func(i int) ([]byte, uint32) { return in.added[i].id[:], in.added[i].seen })
+}
+
+// withIDs gives a statement an array of ids and one of their times.
+func withIDs(sql string, list []seenID) postgres.Statement {
+	ids, times := uuids(), bigints()
+	for i := range list {
+		ids.Add(list[i].id[:])
+		times.AddBigint(int64(list[i].seen))
+	}
+	return postgres.Statement{SQL: sql, Params: []postgres.Param{ids.Param(), times.Param()}}
 }
 
 func copyIDs(ctx context.Context, tx pgx.Tx, consumer int32, n int, at func(i int) (id []byte, seen uint32)) error {

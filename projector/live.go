@@ -15,8 +15,6 @@ const (
 	// lanes is how many transactions a worker runs at once for one consumer: while one holds the
 	// handler's locks, the other prepares its batch.
 	lanes = 2
-	// liveBatchBytes caps the memory of a batch. Each lane holds two: one being written, one filling.
-	liveBatchBytes = 12 << 20
 
 	recheckInterval = 250 * time.Millisecond
 )
@@ -107,7 +105,7 @@ func positions(offsets []Offset) []kafka.Position {
 func (c *Consumer) flow(ctx context.Context, from []kafka.Position) error {
 	decoder := c.Handler.NewDecoder()
 	return (&writer{Consumer: c}).pump(ctx, liveBatchBytes, false, func(ctx context.Context, q *queue) error {
-		c.Kafka.Follow(ctx, from, c.Log, func(chunk kafka.Chunk) {
+		c.Kafka.Follow(ctx, from, q.fetchBytes, c.Log, func(chunk kafka.Chunk) {
 			// A chunk goes in by pieces, so that one large response cannot outgrow the cap.
 			at := chunk.From
 			for records := range slices.Chunk(chunk.Records, decodeRun) {

@@ -11,13 +11,8 @@ import (
 	"github.com/viewfold/viewfold/internal/retry"
 )
 
-const (
-	loadBatchBytes = 24 << 20
-	// loadFetchBytes is what all of a topic's partitions may hold fetched at once.
-	loadFetchBytes = 4 << 20
-	// smallBacklog is how many offsets a load leaves to the live path.
-	smallBacklog = 50_000
-)
+// smallBacklog is how many offsets a load leaves to the live path.
+const smallBacklog = 50_000
 
 // Load reads the topics in large batches until little is left. Each transaction commits its offsets, so
 // a later call goes on where this one ended. A partition that stops is left stopped.
@@ -101,10 +96,9 @@ func (h *byTime) Pop() any {
 }
 
 func (w *writer) merge(ctx context.Context, decoder Decoder, cursors []*cursor, q *queue) error {
-	share := max(loadFetchBytes/max(len(cursors), 1), 32<<10)
 	var ready byTime
 	for dry := cursors; len(dry)+len(ready) > 0 && ctx.Err() == nil; {
-		if err := w.refill(ctx, decoder, dry, share); err != nil {
+		if err := w.refill(ctx, decoder, dry, max(q.fetchBytes()/len(cursors), 32<<10)); err != nil {
 			return err
 		}
 		q.put(func(b *batch) {

@@ -90,6 +90,8 @@ type Consumer struct {
 	// event stops its partition.
 	Park    bool
 	Handler Handler
+	// Tables is set by the views package, to the tables that its handler uses. Leave it nil.
+	Tables []string
 }
 
 // TopicNames lists the consumer's topics.

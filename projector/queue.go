@@ -3,27 +3,40 @@ package projector
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// decodeRun is how many records are decoded before they join a batch.
-const decodeRun = 2048
+const (
+	// decodeRun is how many records are decoded before they join a batch.
+	decodeRun = 2048
+	// These cap the memory of a batch, and that of one batch of each busy queue. A queue holds two
+	// or three: one is written while the next fills.
+	liveBatchBytes = 12 << 20
+	loadBatchBytes = 24 << 20
+	sharedBytes    = 64 << 20
+	// firstBytes is the cap after a pause. It is low, so that the database has work early.
+	firstBytes = 2 << 20
+)
+
+// busy counts the process's queues that are writing a batch or loading.
+var busy atomic.Int64
 
 // A queue holds the batch that fills while the one before it is written.
 type queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	batch   *batch
-	// limit starts low and doubles up to most, so that the database has work early.
+	// limit is twice the size of the last batch, within the caps.
 	limit, most int
 	closed      bool
 }
 
 // pump writes whatever source puts in the queue, until source returns or a write fails. A batch is
 // all that has arrived since the last one, so it is small when idle; with full set it waits for the limit.
-func (w *writer) pump(ctx context.Context, limit int, full bool, source func(context.Context, *queue) error) error {
-	q := &queue{batch: newBatch(), limit: limit / 8, most: limit}
+func (w *writer) pump(ctx context.Context, most int, full bool, source func(context.Context, *queue) error) error {
+	q := &queue{batch: newBatch(), limit: firstBytes, most: most}
 	q.changed.L = &q.mu
 	tasks, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, q.close)
@@ -65,9 +78,17 @@ func (q *queue) take(full bool) *batch {
 	if len(b.spans) == 0 {
 		return nil
 	}
-	q.batch, q.limit = newBatch(), min(2*q.limit, q.most)
+	q.batch, q.limit = newBatch(), min(max(2*b.bytes, firstBytes), q.most, max(sharedBytes/int(busy.Load()+1), briefBatchBytes))
+	q.batch.events = make([]*Event, 0, len(b.events))
 	q.changed.Broadcast()
 	return b
+}
+
+// fetchBytes is how much to ask of Kafka at once. Decoded, records take about six times their size.
+func (q *queue) fetchBytes() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.limit / 6
 }
 
 func (q *queue) close() {

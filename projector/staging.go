@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/viewfold/viewfold/internal/catalog"
@@ -33,7 +32,7 @@ func stageIDs(ctx context.Context, tx pgx.Tx, consumer int32, ids []seenID) erro
 	for i := range ids {
 		packed = binary.BigEndian.AppendUint32(append(packed, ids[i].id[:catalog.InboxIDBytes]...), ids[i].seen)
 	}
-	_, err := postgres.Pipeline(ctx, tx, postgres.Statement{
+	err := postgres.Pipeline(ctx, tx, postgres.Statement{
 		SQL: "INSERT INTO " + staged(consumer) + " VALUES ($1)", Params: []postgres.Param{{OID: pgtype.ByteaOID, Value: packed}},
 	})
 	return err
@@ -46,9 +45,9 @@ func readStaged(ctx context.Context, tx pgx.Tx, consumer int32, more int64) (*id
 		return nil, err
 	}
 	set := newIDSet(int(min(size/stagedSize+more, int64(mostIDsInMemory))))
-	_, err := postgres.Pipeline(ctx, tx, postgres.Statement{
+	err := postgres.Pipeline(ctx, tx, postgres.Statement{
 		SQL: "SELECT ids FROM " + staged(consumer),
-		Row: func(_ []pgconn.FieldDescription, v [][]byte) {
+		Row: func(v [][]byte) {
 			for run := range slices.Chunk(v[0], warmRun*stagedSize) {
 				putStaged(set, run)
 			}

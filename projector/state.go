@@ -154,14 +154,15 @@ func (l Lease) Transact(ctx context.Context, snapshot bool, fn func(pgx.Tx) erro
 	return l.consumer.transact(ctx, l.token, snapshot, fn)
 }
 
-// transact is the one transaction in which anything is written for a consumer: under the given
+// transact is the transaction in which anything is written for a consumer: under the given
 // lease while it is Loading, or with none while it is Running.
 //
 // A change of lease does not wait for the old holder's transaction, so a new holder first calls
 // Hold, through Lease.Settle.
 func (c *Consumer) transact(ctx context.Context, lease *uuid.UUID, snapshot bool, fn func(pgx.Tx) error) error {
-	setup := fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%s, %d)", consumerLock, c.ID)
-	return postgres.Tx{Scope: c.Name, Snapshot: snapshot, Setup: setup}.Run(ctx, c.DB, func(tx pgx.Tx) error {
+	t := c.sharing()
+	t.Snapshot = snapshot
+	return t.Run(ctx, c.DB, func(tx pgx.Tx) error {
 		var allowed bool
 		err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM viewfold.consumers WHERE id = $1
 			AND CASE WHEN $2::uuid IS NULL THEN state = 'running' ELSE state = 'loading' AND lease = $2 END)`, c.ID, lease).Scan(&allowed)
@@ -173,6 +174,18 @@ func (c *Consumer) transact(ctx context.Context, lease *uuid.UUID, snapshot bool
 		}
 		return fn(tx)
 	})
+}
+
+// sharing describes a transaction during which the consumer's state stays as it is.
+func (c *Consumer) sharing() postgres.Tx {
+	return postgres.Tx{Scope: c.Name, Setup: fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%s, %d)", consumerLock, c.ID)}
+}
+
+// briefly is transact for a live batch of few events. It leaves the check of the state to sieve.read.
+func (c *Consumer) briefly(ctx context.Context, fn func(pgx.Tx) error) error {
+	t := c.sharing()
+	t.Brief = c.Tables
+	return t.Run(ctx, c.DB, fn)
 }
 
 // Settle waits until no transaction of an earlier holder of the lease is open.

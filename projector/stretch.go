@@ -37,6 +37,8 @@ func (w *writer) writeAhead(ctx context.Context, tasks *errgroup.Group, preparer
 	if w.careful {
 		return w.writeAll(ctx, func() *batch { return <-ready })
 	}
+	busy.Add(1)
+	defer busy.Add(-1)
 	for b := range ready {
 		if err := w.stretch(ctx, b, ready); err != nil {
 			return err

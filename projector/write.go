@@ -18,6 +18,9 @@ import (
 // Past that it is taken for a fault in the data.
 const mostConflicts = 10
 
+// briefBatchBytes is the size up to which a live batch costs more in round trips and planning than in rows.
+const briefBatchBytes = 512 << 10
+
 // A writer commits batches, one at a time.
 type writer struct {
 	*Consumer
@@ -68,7 +71,9 @@ func (c *Consumer) Commit(ctx context.Context, records []Record) error {
 
 func (w *writer) writeAll(ctx context.Context, next func() *batch) error {
 	for b := next(); b != nil && ctx.Err() == nil; b = next() {
-		if err := w.write(ctx, b); err != nil {
+		busy.Add(1)
+		err := w.write(ctx, b)
+		if busy.Add(-1); err != nil {
 			return err
 		}
 	}
@@ -108,9 +113,12 @@ func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
 	if err := w.makeRoom(ctx, len(b.events)); err != nil {
 		return err
 	}
+	// Only the first attempt is brief, since such a one cannot tell which of its steps failed.
+	brief := w.Tables != nil && w.lease == nil && !suspect && !b.letters && b.bytes <= briefBatchBytes
 	return retry.Forever(ctx, w.Log, "write a batch", func() error {
 		for conflicts := 0; ; conflicts++ {
-			err := w.attempt(ctx, b, suspect)
+			err := w.attempt(ctx, b, suspect, brief)
+			brief = false
 			var rejected *rejection
 			switch {
 			case err == nil, errors.Is(err, ErrFenced), errors.Is(err, errStopped):
@@ -134,13 +142,19 @@ func (w *writer) persist(ctx context.Context, b *batch, suspect bool) error {
 
 // attempt is the batch transaction. If its COMMIT gets no answer, the next attempt finds out from
 // the offsets whether it went through.
-func (w *writer) attempt(ctx context.Context, b *batch, suspect bool) error {
+func (w *writer) attempt(ctx context.Context, b *batch, suspect, brief bool) error {
 	began := time.Now()
 	var s *sieve
-	err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) (err error) {
+	apply := func(tx pgx.Tx) (err error) {
 		s, err = w.apply(ctx, b, &Batch{Tx: tx, Suspect: suspect})
 		return err
-	})
+	}
+	var err error
+	if brief {
+		err = w.briefly(ctx, apply)
+	} else {
+		err = w.transact(ctx, w.lease, false, apply)
+	}
 	if err != nil {
 		if s != nil {
 			s.inbox.rolledBack()

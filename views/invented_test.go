@@ -97,6 +97,11 @@ func (g *inventor) child(f *views.Field, outer []string, depth int) {
 		f.Value = g.aggregate(own, scope) + g.pick("", "", " + "+g.term(outer))
 	} else {
 		f.Value, f.Type, f.Fields = "", g.name("T"), g.fields(&scope, depth+1)
+		if g.IntN(2) == 0 { // objects that only copy columns
+			for _, column := range own {
+				f.Fields = append(f.Fields, views.Field{Name: g.name("f"), Value: column, Hidden: g.IntN(8) == 0})
+			}
+		}
 		f.OrderBy = []string{g.value(scope) + g.pick("", " DESC")}
 		if f.One = g.IntN(2) == 0; !f.One {
 			f.Limit = g.IntN(3)

@@ -189,6 +189,10 @@ func several[T any](w *world, item func() T) []T {
 // deliver shares the round's partitions among writers that commit at once, and checks the views
 // in snapshots meanwhile.
 func (w *world) deliver(r *rig.Rig, writers, most int) {
+	if w.oneIn(2) { // as for large batches
+		defer func(tables []string) { r.Consumer.Tables = tables }(r.Consumer.Tables)
+		r.Consumer.Tables = nil
+	}
 	shares := make([][][]projector.Record, writers)
 	for _, partition := range slices.Sorted(maps.Keys(w.fresh)) {
 		i := w.IntN(writers)

@@ -2,6 +2,7 @@ package views_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -126,11 +127,18 @@ func (r *race) meet() {
 }
 
 func TestTwoWritersOfTheSameKeysBothLand(t *testing.T) {
-	r := newRace(t)
-	for range 2 { // the rows are new, and then stored
-		r.run(r.batch("counts", 0, "Any", `{"id": 1}`, `{"id": 2}`), r.batch("counts", 1, "Any", `{"id": 2}`, `{"id": 1}`))
+	for _, large := range []bool{false, true} {
+		t.Run(fmt.Sprint("large=", large), func(t *testing.T) {
+			r := newRace(t)
+			if large { // such batches read without a lock
+				r.Consumer.Tables = nil
+			}
+			for range 3 { // the rows are new, then stored, and then known to be shared
+				r.run(r.batch("counts", 0, "Any", `{"id": 1}`, `{"id": 2}`), r.batch("counts", 1, "Any", `{"id": 2}`, `{"id": 1}`))
+			}
+			r.expect(r.Table, "counts", `{"n": 6, "id": 1}`, `{"n": 6, "id": 2}`)
+		})
 	}
-	r.expect(r.Table, "counts", `{"n": 4, "id": 1}`, `{"n": 4, "id": 2}`)
 }
 
 func TestAnErasureStopsAnOlderWriteOfTheSameMoment(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -113,6 +114,43 @@ func TestAnEventReadsFewRowsOfALargeGroup(t *testing.T) {
 			assert.NoError(t, r.Verify(ctx))
 		})
 	}
+}
+
+func TestAPlanThatWasMadeForSmallTablesIsNotKeptForLargeOnes(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), &crowd{t: t, env: newEnv(t)}
+	config := c.env.DB.Config()
+	config.MaxConns = 1
+	one, err := pgxpool.NewWithConfig(ctx, config)
+	require.NoError(t, err)
+	defer one.Close()
+	c.env.DB = one
+	// While they are small, these indexes look as good for finding an id as the key's does.
+	r, err := rig.Live(ctx, c.env, parse(t, `
+projection: crowd
+tables: {books: {topic: books, key: id, columns: {id: integer, price: integer}}}
+views:
+  books: {type: Book, from: books, fields: {id: books.id, price: books.price}, indexes: [[price]]}
+  doubles: {type: Double, from: books, fields: {id: books.id, price: books.price * 2}, indexes: [[price]]}`))
+	require.NoError(t, err)
+	var read int64
+	r.Handler = counting{r.Handler, r.Schema, &read}
+	send := func(n, price int) {
+		read = 0
+		require.NoError(t, r.Commit(ctx, c.records("books", n, func(i int) row { return row{"id": i, "price": price} })))
+	}
+	plans := func() (n int) {
+		require.NoError(t, one.QueryRow(ctx, `SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE 'UPDATE %v_doubles%'`).Scan(&n))
+		return n
+	}
+	for price := range 5 {
+		send(3, price)
+	}
+	assert.Equal(t, 1, plans())
+	send(10_000, 10)
+	send(3, 11)
+	assert.Equal(t, 2, plans())
+	assert.Less(t, read, int64(100))
 }
 
 func TestVerifyFindsAParentsChildrenThroughAnIndex(t *testing.T) {

@@ -4,7 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/viewfold/viewfold/internal/cell"
 )
@@ -41,15 +44,15 @@ func (r *Reader) Long() int64 {
 		r.pos++
 		return b>>1 ^ -(b & 1)
 	}
-	n, size := binary.Varint(r.data[r.pos:])
+	n, size := protowire.ConsumeVarint(r.data[r.pos:]) // the same encoding as encoding/binary's, read faster
 	if size > 0 {
 		r.pos += size
-	} else if size == 0 {
+	} else if errors.Is(protowire.ParseError(size), io.ErrUnexpectedEOF) {
 		r.fail(errCutOff)
 	} else {
 		r.fail(errors.New("a number is longer than 64 bits"))
 	}
-	return n
+	return protowire.DecodeZigZag(n)
 }
 
 func (r *Reader) int() int64 {

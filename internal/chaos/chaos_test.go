@@ -14,12 +14,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/views/versions"
 )
 
 // Texts that a process sends in the middle of a batch, of a build and of a swap.
 const (
-	inBatch = "UPDATE viewfold.offsets SET topic_id"
+	// A batch's statements may be prepared, so this is from the Bind of its pg_notify: all binary, two parameters, 8 bytes.
+	inBatch = "\x00\x01\x00\x01" + "\x00\x02" + "\x00\x00\x00\x08" + catalog.Channel
 	inBuild = `INDEX IF NOT EXISTS "kv_accounts"`
 	inSwap  = "SET previous = live"
 	inNames = "CREATE OR REPLACE VIEW"

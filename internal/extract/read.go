@@ -156,7 +156,7 @@ func (x *Extractor) column(ctx context.Context, w *want) error {
 	case w.Key:
 		return fmt.Errorf("a key column needs a value: %w", x.absent(w, l))
 	case l.outcome == gotUnchanged:
-		b.B = cell.AppendUnavailable(b.B[:start-4])
+		b.B, x.result.Partial = cell.AppendUnavailable(b.B[:start-4]), true
 	default:
 		b.B = cell.Append(b.B[:start-4], nil)
 	}

@@ -97,6 +97,8 @@ type Result struct {
 	Matches []Match
 	// Replaced counts the U+0000 that became U+FFFD.
 	Replaced int
+	// Partial is set if a tuple has a value that Debezium left out.
+	Partial bool
 }
 
 // Match is a tuple, with one cell for each field of the route at an index in Spec.Routes.

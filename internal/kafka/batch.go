@@ -9,9 +9,11 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/segmentio/kafka-go/compress"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // The layout of a record batch: https://kafka.apache.org/documentation/#recordbatch
@@ -193,6 +195,9 @@ func (w *walker) parse(batchBody *cursor, batch *kmsg.RecordBatch, r *Record) bo
 	return !in.bad && len(in.rest) == 0
 }
 
+// scratch holds buffers to decompress into, since a batch does not say how large it will be.
+var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func decompress(compression compress.Compression, body []byte) ([]byte, error) {
 	if compression == compress.None {
 		return body, nil
@@ -202,7 +207,9 @@ func decompress(compression compress.Compression, body []byte) ([]byte, error) {
 		return nil, fmt.Errorf("it is compressed with the unknown codec %d", compression)
 	}
 	reader := codec.NewReader(bytes.NewReader(body))
-	out := bytes.NewBuffer(make([]byte, 0, 3*len(body)+bytes.MinRead))
+	out := scratch.Get().(*bytes.Buffer)
+	defer scratch.Put(out)
+	out.Reset()
 	_, err := out.ReadFrom(io.LimitReader(reader, maxBatchBytes+1))
 	if err = cmp.Or(err, reader.Close()); err != nil {
 		return nil, fmt.Errorf("%s: %w", codec.Name(), err)
@@ -210,7 +217,7 @@ func decompress(compression compress.Compression, body []byte) ([]byte, error) {
 	if out.Len() > maxBatchBytes {
 		return nil, fmt.Errorf("it holds more than %d MiB", maxBatchBytes>>20)
 	}
-	return out.Bytes(), nil
+	return bytes.Clone(out.Bytes()), nil
 }
 
 // A cursor reads the fields of a record. After a mistake, bad is set and the values mean nothing.
@@ -220,13 +227,13 @@ type cursor struct {
 }
 
 func (c *cursor) varint() int64 {
-	value, n := binary.Varint(c.rest)
+	value, n := protowire.ConsumeVarint(c.rest)
 	if n <= 0 {
 		c.bad = true
 		return 0
 	}
 	c.rest = c.rest[n:]
-	return value
+	return protowire.DecodeZigZag(value)
 }
 
 func (c *cursor) bytes() []byte {

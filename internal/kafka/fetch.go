@@ -49,7 +49,7 @@ func (c *Client) Fetch(ctx context.Context, from []Position, partitionBytes int)
 	var requests sync.WaitGroup
 	for addr, sources := range byLeader {
 		requests.Go(func() {
-			got := broker{c, addr}.fetch(ctx, sources, partitionBytes, 0)
+			got := broker{c, addr}.fetch(ctx, sources, partitionBytes, fetchBytes, 0)
 			mu.Lock()
 			defer mu.Unlock()
 			all.chunks, all.err = append(all.chunks, got.chunks...), cmp.Or(all.err, got.err)
@@ -88,8 +88,8 @@ func (c *Client) route(ctx context.Context, layouts map[string]*layout, from []P
 	return byLeader, rest
 }
 
-func (b broker) fetch(ctx context.Context, sources []source, partitionBytes int, wait time.Duration) (got outcome) {
-	req := fetchRequest(sources, partitionBytes, wait)
+func (b broker) fetch(ctx context.Context, sources []source, partitionBytes, allBytes int, wait time.Duration) (got outcome) {
+	req := fetchRequest(sources, partitionBytes, allBytes, wait)
 	resp, err := req.RequestWith(ctx, b)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
@@ -127,9 +127,9 @@ func (b broker) fetch(ctx context.Context, sources []source, partitionBytes int,
 	return got
 }
 
-func fetchRequest(sources []source, partitionBytes int, wait time.Duration) *kmsg.FetchRequest {
+func fetchRequest(sources []source, partitionBytes, allBytes int, wait time.Duration) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, fetchBytes
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, int32(allBytes)
 	req.IsolationLevel, req.SessionEpoch = readCommitted, -1
 	for i, s := range sources {
 		if i == 0 || sources[i-1].Topic != s.Topic {

@@ -13,17 +13,16 @@ import (
 const (
 	// longPoll is how long a broker holds a fetch that finds nothing. A record ends the wait at once.
 	longPoll = 5 * time.Second
-	// followBytes is what one leader's partitions share in a response.
-	followBytes = 2 << 20
 	// calm is how long things must go well for the next failure to count as a first one.
 	calm = 10 * time.Second
 )
 
 // Follow calls emit with each new chunk until ctx ends, one call at a time and in each partition's
 // order. While emit blocks, nothing more is fetched. A chunk with an Err is its partition's last.
+// Size gives the bytes of a response, before decompression.
 // Outages and leader changes are logged and waited out, and hold up only the partitions they touch.
-func (c *Client) Follow(ctx context.Context, from []Position, log *slog.Logger, emit func(Chunk)) {
-	f := &follower{Client: c, emit: emit, at: map[Partition]Position{}, stop: func() {}}
+func (c *Client) Follow(ctx context.Context, from []Position, size func() int, log *slog.Logger, emit func(Chunk)) {
+	f := &follower{Client: c, size: size, emit: emit, at: map[Partition]Position{}, stop: func() {}}
 	for _, p := range from {
 		f.at[p.Partition] = p
 	}
@@ -48,6 +47,7 @@ func persist(ctx context.Context, log *slog.Logger, what string, fn func() error
 
 type follower struct {
 	*Client
+	size  func() int
 	loops sync.WaitGroup
 	stop  context.CancelFunc
 
@@ -96,7 +96,10 @@ func (f *follower) round(ctx context.Context, order []Position) error {
 
 func (f *follower) loop(ctx context.Context, leader broker, sources []source, failures chan<- error) {
 	for len(sources) > 0 && ctx.Err() == nil {
-		got := leader.fetch(ctx, sources, max(followBytes/len(sources), 64<<10), longPoll)
+		// In a backlog a few partitions take the whole response, in turns. A key's records are in
+		// one partition, so long runs fold into fewer writes.
+		size := f.size()
+		got := leader.fetch(ctx, sources, size/2, size, longPoll)
 		if got.err != nil {
 			select {
 			case failures <- got.err:

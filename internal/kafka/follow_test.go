@@ -31,7 +31,7 @@ func (r *rig) follow() *feed {
 	from := r.starts()
 	f := &feed{rig: r, chunks: make(chan kafka.Chunk), at: r.starts(), seen: make([][]string, len(from))}
 	r.background(func(ctx context.Context, log *slog.Logger) {
-		r.client.Follow(ctx, from, log, func(chunk kafka.Chunk) {
+		r.client.Follow(ctx, from, func() int { return 1 << 20 }, log, func(chunk kafka.Chunk) {
 			select {
 			case f.chunks <- chunk:
 			case <-ctx.Done():

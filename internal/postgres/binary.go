@@ -5,17 +5,34 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Param is a value in binary form, with its type.
 type Param struct {
 	OID   uint32
 	Value []byte
+}
+
+// Integer makes a parameter.
+func Integer(n int32) Param {
+	return Param{OID: pgtype.Int4OID, Value: binary.BigEndian.AppendUint32(nil, uint32(n))}
+}
+
+// Text makes a parameter.
+func Text(s string) Param { return Param{OID: pgtype.TextOID, Value: []byte(s)} }
+
+// Texts makes a parameter.
+func Texts(list []string) Param {
+	array := NewArray(pgtype.TextArrayOID, pgtype.TextOID)
+	for _, s := range list {
+		array.Add([]byte(s))
+	}
+	return array.Param()
 }
 
 // Array builds a one-dimensional array parameter from values in binary form.
@@ -36,8 +53,16 @@ func NewArray(oid, element uint32) *Array {
 
 // Add appends an element; nil is NULL.
 func (a *Array) Add(value []byte) {
+	if need := 4 + len(value); need > cap(a.value)-len(a.value) {
+		a.value = slices.Grow(a.value, need+len(a.value)) // append alone grows by quarters, and so copies more
+	}
 	a.value = appendValue(a.value, value)
 	a.n++
+}
+
+// AddBigint appends an element to an array of bigint.
+func (a *Array) AddBigint(n int64) {
+	a.Add(binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(n)))
 }
 
 // Len is the number of elements.
@@ -63,55 +88,6 @@ func appendValue(dst, value []byte) []byte {
 		return append(dst, 0xff, 0xff, 0xff, 0xff)
 	}
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
-}
-
-// Statement is planned anew each time it runs: tables start empty, so a kept plan would go bad.
-type Statement struct {
-	SQL    string
-	Params []Param
-	// Row, if set, gets each row of the result. The values are valid only during the call.
-	Row func(columns []pgconn.FieldDescription, values [][]byte)
-}
-
-// Placeholders returns "$1, $2, ..." for n parameters.
-func Placeholders(n int) string {
-	names := make([]string, n)
-	for i := range names {
-		names[i] = "$" + strconv.Itoa(i+1)
-	}
-	return strings.Join(names, ", ")
-}
-
-// Pipeline runs the statements in order, in one round trip. With an error it returns the index of
-// the statement that failed.
-func Pipeline(ctx context.Context, tx pgx.Tx, statements ...Statement) (int, error) {
-	if len(statements) == 0 {
-		return 0, nil
-	}
-	var batch pgconn.Batch
-	formats := []int16{pgx.BinaryFormatCode}
-	for _, s := range statements {
-		values, oids := make([][]byte, len(s.Params)), make([]uint32, len(s.Params))
-		for i, p := range s.Params {
-			values[i], oids[i] = p.Value, p.OID
-		}
-		batch.ExecParams(s.SQL, values, oids, formats, formats)
-	}
-	results := tx.Conn().PgConn().ExecBatch(ctx, &batch)
-	done := 0
-	for results.NextResult() {
-		rows := results.ResultReader()
-		for rows.NextRow() {
-			if row := statements[done].Row; row != nil {
-				row(rows.FieldDescriptions(), rows.Values())
-			}
-		}
-		if _, err := rows.Close(); err != nil {
-			break // results.Close returns it too
-		}
-		done++
-	}
-	return min(done, len(statements)-1), results.Close()
 }
 
 // Copy inserts rows, which hold every column of the table in order, in binary form. Row is called

@@ -15,7 +15,7 @@ import (
 
 const defaultConnections = 12
 
-// Open makes a pool that keeps no state on its connections, so that it works behind a pooler in
+// Open makes a pool that rests on no state of its connections, so that it works behind a pooler in
 // transaction mode. It connects on first use.
 func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(url)

@@ -38,6 +38,9 @@ type Tx struct {
 	LockTimeout time.Duration
 	// Setup holds statements to send along with BEGIN.
 	Setup string
+	// Brief, if set, names the tables of a transaction that is about few rows, and that uses only
+	// [Queue] and [Pipeline]. It takes fewer round trips, and keeps plans where the connection allows.
+	Brief []string
 }
 
 // Run calls fn in the transaction, and commits unless it fails.
@@ -55,7 +58,12 @@ func (t Tx) Run(ctx context.Context, db *pgxpool.Pool, fn func(pgx.Tx) error) er
 	name := "viewfold " + t.Scope
 	begin := fmt.Sprintf("BEGIN ISOLATION LEVEL %s; SET LOCAL application_name = %s; SET LOCAL lock_timeout = %d; %s; %s",
 		isolation, sqltext.Literal(name), timeout.Milliseconds(), settings, t.Setup)
-	err := pgx.BeginTxFunc(ctx, db, pgx.TxOptions{BeginQuery: begin}, fn)
+	run := fn
+	if t.Brief != nil {
+		begin += "; SET LOCAL plan_cache_mode = force_generic_plan"
+		run = func(tx pgx.Tx) error { return runBrief(ctx, tx, t.Brief, fn) }
+	}
+	err := pgx.BeginTxFunc(ctx, db, pgx.TxOptions{BeginQuery: begin}, run)
 	if Is(err, LockTimeout) {
 		_, endErr := db.Exec(ctx, `
 			SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -66,8 +74,11 @@ func (t Tx) Run(ctx context.Context, db *pgxpool.Pool, fn func(pgx.Tx) error) er
 	return err
 }
 
+// ErrRace means that a row changed between a read and the write that rested on it.
+var ErrRace = errors.New("another transaction changed a row meanwhile")
+
 // Conflict reports whether err comes from a race with another transaction, which a new try settles.
-func Conflict(err error) bool { return Is(err, "40", LockTimeout) }
+func Conflict(err error) bool { return Is(err, "40", LockTimeout) || errors.Is(err, ErrRace) }
 
 // BadData reports whether PostgreSQL refused a value: a data exception, a broken constraint, a
 // value past one of its limits, or an exception raised by a function.

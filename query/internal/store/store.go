@@ -8,24 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/query/internal/fresh"
-)
-
-const (
-	// These two bound the memory that one connection's prepared statements take in PostgreSQL.
-	mostPrepared    = 128
-	longestPrepared = 16 << 10
 )
 
 var binaryResults = []int16{pgx.BinaryFormatCode}
@@ -147,21 +139,7 @@ type session struct {
 	conn *pgconn.PgConn
 	// settings is a statement. Its parameter tells whether they last for one transaction only.
 	settings string
-	// prepared is nil behind a pooler, where the next statement may reach another server process.
-	prepared *simplelru.LRU[string, *pgconn.StatementDescription]
-	names    int
-}
-
-// PostgreSQL takes a kilobyte for each value that it sends inside a record, and glibc hands all
-// past 128 KiB back to the kernel after each statement. For a page of rows that is a third of the
-// server's time. Once a process has freed one large block, glibc keeps up to twice that much.
-const keepMemory = "octet_length(repeat(' ', 2 << 20))"
-
-// direct tells whether a connection has a server process of its own. A pooler makes up the process
-// id that it gives its client.
-func direct(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
-	result := conn.ExecParams(ctx, "SELECT pg_backend_pid(), "+keepMemory, nil, nil, nil, nil).Read()
-	return result.Err == nil && string(result.Rows[0][0]) == fmt.Sprint(conn.PID()), result.Err
+	prepared *postgres.Prepared
 }
 
 func (s *Store) session(ctx context.Context, conn *pgconn.PgConn) (*session, error) {
@@ -172,9 +150,8 @@ func (s *Store) session(ctx context.Context, conn *pgconn.PgConn) (*session, err
 	// The server's own timeout holds even if this process dies. JIT would take longer than a page does.
 	result := &session{conn: conn, settings: fmt.Sprintf(
 		"SELECT set_config('jit', 'off', $1), set_config('statement_timeout', '%d', $1)", max(s.timeout.Milliseconds(), 1))}
-	isDirect, err := direct(ctx, conn)
-	if isDirect {
-		result.prepared, _ = simplelru.NewLRU[string, *pgconn.StatementDescription](mostPrepared, nil) // the size is positive
+	var err error
+	if result.prepared, err = postgres.PreparedOn(ctx, conn); result.prepared != nil {
 		_, err = conn.ExecParams(ctx, result.settings, [][]byte{[]byte("false")}, nil, nil, nil).Close()
 	}
 	if err != nil {
@@ -185,8 +162,8 @@ func (s *Store) session(ctx context.Context, conn *pgconn.PgConn) (*session, err
 }
 
 func (s *session) row(ctx context.Context, statement *Statement, params [][]byte, read func([][]byte) error) error {
-	if s.prepared != nil && len(statement.SQL) <= longestPrepared {
-		prepared, err := s.prepare(ctx, statement)
+	if s.prepared.Takes(statement.SQL) {
+		prepared, err := s.prepared.Get(ctx, statement.key, statement.SQL, statement.Types)
 		if err != nil {
 			return err
 		}
@@ -203,24 +180,6 @@ func (s *session) row(ctx context.Context, statement *Statement, params [][]byte
 		}
 	}
 	return cmp.Or(results.Close(), err)
-}
-
-func (s *session) prepare(ctx context.Context, statement *Statement) (*pgconn.StatementDescription, error) {
-	if prepared, ok := s.prepared.Get(statement.key); ok {
-		return prepared, nil
-	}
-	if s.prepared.Len() == mostPrepared {
-		_, oldest, _ := s.prepared.RemoveOldest()
-		if err := s.conn.Deallocate(ctx, oldest.Name); err != nil {
-			return nil, err
-		}
-	}
-	s.names++
-	prepared, err := s.conn.Prepare(ctx, "viewfold_"+strconv.Itoa(s.names), statement.SQL, statement.Types)
-	if err == nil {
-		s.prepared.Add(statement.key, prepared)
-	}
-	return prepared, err
 }
 
 func readRow(result *pgconn.ResultReader, read func([][]byte) error) (err error) {

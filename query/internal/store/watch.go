@@ -159,7 +159,7 @@ func (s *Store) listen(ctx context.Context) {
 			return err
 		}
 		defer func() { _ = conn.Close(ctx) }()
-		if isDirect, err := direct(ctx, conn.PgConn()); !isDirect || conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
+		if direct, err := postgres.PreparedOn(ctx, conn.PgConn()); direct == nil || conn.PgConn().ParameterStatus("in_hot_standby") == "on" {
 			return err
 		}
 		for _, err = conn.Exec(ctx, "LISTEN "+catalog.Channel); err == nil; _, err = conn.WaitForNotification(ctx) {

@@ -1,11 +1,16 @@
 // Package bits holds sets of columns or fields.
 package bits
 
+import "math"
+
 // Size is one more than the largest member of a Set.
 const Size = 256
 
 // Set is a set of small numbers. The zero value is empty, and sets compare with ==.
 type Set [Size / 64]uint64
+
+// All has every member.
+var All = Set{math.MaxUint64, math.MaxUint64, math.MaxUint64, math.MaxUint64}
 
 // Of returns the set of the given members.
 func Of(members ...int) (s Set) {

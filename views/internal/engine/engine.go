@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
 	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views"
@@ -62,6 +63,8 @@ func Exec(ctx context.Context, tx pgx.Tx, statements ...string) error {
 func (e *Engine) Consumer(id int32, bulk bool) *projector.Consumer {
 	p := e.Definition
 	c := &projector.Consumer{Env: e.env, ID: id, Name: p.Name, Park: p.OnError == views.Park, Handler: handler{e, bulk}}
+	helpers, stored := e.derived()
+	c.Tables = slices.Concat(e.Fold.Relations(), helpers, stored)
 	for _, name := range p.TopicNames() {
 		topic := projector.Topic{Name: name, NoIDs: true}
 		if i := slices.IndexFunc(p.Topics, func(t views.Topic) bool { return t.Name == name }); i >= 0 {
@@ -88,5 +91,8 @@ func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
 	if err != nil || b.Loading && h.bulk {
 		return err
 	}
-	return h.Views.Refresh(ctx, b.Tx, changes, b.Suspect)
+	if err := h.Views.Refresh(ctx, b.Tx, changes, b.Suspect); err != nil {
+		return err
+	}
+	return postgres.Flush(ctx, b.Tx)
 }

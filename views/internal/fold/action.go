@@ -86,6 +86,7 @@ func (t *Table) lookupFor(a *action) *shape {
 }
 
 func (c *compiler) wholeRows() {
+	c.overwrites.Store(c.version < 0)
 	def := views.Action{Set: map[string]views.Source{}, Each: c.def.Each, Replace: c.def.Each != ""}
 	for i, column := range c.Columns {
 		if !slices.Contains(c.Key, i) && i != c.version && column.Name != stampsColumn {

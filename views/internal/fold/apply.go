@@ -31,13 +31,14 @@ func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error
 
 // fold applies to one table the ops of some of the plan's events.
 func (p *plan) fold(s *state, b *projector.Batch) {
-	rows, events := p.rows, b.Events
+	rows, outdone, events := p.rows, p.outdone, b.Events
+	all := len(events) == len(p.events)
 	for i, e := range p.events {
 		ops := opsOf(e)
 		if len(events) > 0 && events[0] == e {
 			events = events[1:]
 			for n, o := range ops {
-				if o.table != s.Table {
+				if o.table != s.Table || all && outdone[n] {
 					continue
 				}
 				if err := s.apply(o, rows[n], e.Record, n); err != nil {
@@ -46,9 +47,13 @@ func (p *plan) fold(s *state, b *projector.Batch) {
 				}
 			}
 		}
-		rows = rows[len(ops):]
+		rows, outdone = rows[len(ops):], outdone[len(ops):]
 	}
-	s.compare(b.More)
+	if s.unread {
+		s.merge()
+	} else {
+		s.compare(b.More)
+	}
 }
 
 // firstFailure blames the earliest event, since a later one may fail only because of it.

@@ -60,9 +60,11 @@ func (f *Fold) Extractor(registry *schema.Registry, topic string) *extract.Extra
 // A decoder turns records into ops, for one goroutine.
 type decoder struct {
 	*Fold
-	env     projector.Env
-	readers map[string]*reader
-	rows    handlerRows
+	env       projector.Env
+	readers   map[string]*reader
+	lastTopic string
+	last      *reader
+	rows      handlerRows
 	// ops, lists and ids are the free ends of slabs.
 	ops   []op
 	lists [][]op
@@ -88,7 +90,10 @@ func (f *Fold) NewDecoder(env projector.Env) projector.Decoder {
 }
 
 func (d *decoder) decode(ctx context.Context, e *projector.Event) error {
-	r := d.readers[e.Topic]
+	if e.Topic != d.lastTopic {
+		d.lastTopic, d.last = e.Topic, d.readers[e.Topic]
+	}
+	r := d.last
 	r.message = extract.Message{Key: e.Key, Value: e.Value, Headers: e.Headers, Time: e.Time, Partition: e.Partition, Offset: e.Offset}
 	result, err := r.Extract(ctx, &r.message)
 	if result != nil && result.ID != nil {
@@ -110,6 +115,9 @@ func (d *decoder) decode(ctx context.Context, e *projector.Event) error {
 			err = d.checkTruncate(ctx, a.table)
 			fallthrough
 		default:
+			if result.Partial {
+				a.table.overwrites.Store(false)
+			}
 			d.rows.ops = append(d.rows.ops, op{a, match.Tuple})
 		}
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/views/internal/bits"
 )
 
 // newRows are rows that a table does not have yet.
@@ -17,11 +18,21 @@ import (
 // Where a transaction has several batches, each holds its new rows back for the next. A row's later
 // events mostly come soon, and so it is written once. The rest are written while the next batch is folded.
 type newRows struct {
-	table *Table
-	rows  [][][]byte
+	table   *Table
+	rowType uint32
+	rows    [][][]byte
 }
 
 func (n newRows) insert(ctx context.Context, tx pgx.Tx) error {
+	if postgres.Brief(tx) && len(n.rows) > 0 {
+		images := (&Changes{Table: n.table, rowType: n.rowType}).Images(bits.All)
+		for _, cells := range n.rows {
+			images.Add(cells)
+		}
+		return postgres.Queue(ctx, tx, postgres.Statement{
+			SQL: "INSERT INTO " + n.table.SQL + " SELECT * FROM unnest($1::" + n.table.SQL + "[])", Params: []postgres.Param{images.Param()},
+		})
+	}
 	return postgres.Copy(ctx, tx, n.table.SQL, len(n.rows), func(i int) [][]byte { return n.rows[i] })
 }
 

@@ -3,6 +3,7 @@ package fold
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
 	"slices"
 	"sort"
 
@@ -16,6 +17,8 @@ type plan struct {
 	states []*state
 	// rows holds, for each op of the events, the row that it writes, or nil.
 	rows []*row
+	// outdone tells, for each op, whether a later one overwrites all that it writes.
+	outdone []bool
 }
 
 // Prepare returns the plan for some events. It serves one Apply, of all or some of them.
@@ -36,10 +39,10 @@ func (f *Fold) Prepare(events []*projector.Event) any {
 			at++
 		}
 	}
-	p.rows = make([]*row, at)
+	p.rows, p.outdone = make([]*row, at), make([]bool, at)
 	p.states = slices.DeleteFunc(p.states, func(s *state) bool { return s == nil })
 	for _, s := range p.states {
-		s.layOut(p.rows)
+		s.layOut(p)
 	}
 	return p
 }
@@ -66,6 +69,10 @@ func short(key []byte) uint64 {
 }
 
 func (s *state) keyAt(m mention) []byte { return s.keys[m.from:m.to:m.to] }
+
+func (s *state) differ(by *shape, a, b mention) bool {
+	return a.short != b.short || !by.integer && !bytes.Equal(s.keyAt(a), s.keyAt(b))
+}
 
 // want notes the keys of an op, which has the given number in its batch.
 func (s *state) want(o op, number int) {
@@ -104,28 +111,65 @@ func (s *state) mention(by *shape, m mention) {
 
 // layOut makes a row for each whole key, and gives each writer its row. All workers sort alike, so
 // two that lock or insert the same keys wait for each other, and do not deadlock.
-func (s *state) layOut(written []*row) {
-	for n, mentions := range s.mentions {
-		s.mentions[n] = s.sorted(mentions)
-		if s.readKeys = append(s.readKeys, s.toRead(s.shapes[n])); s.readKeys[n] != nil {
-			s.reads = append(s.reads, s.readRows(s.shapes[n], s.readKeys[n]))
+func (s *state) layOut(p *plan) {
+	for n, by := range s.shapes {
+		mentions := s.sorted(by, s.mentions[n])
+		distinct := 0
+		for range s.byKey(by, mentions) {
+			distinct++
 		}
-	}
-	var r *row
-	s.rows, s.shorts = make([]*row, 0, len(s.mentions[0])), make([]uint64, 0, len(s.mentions[0]))
-	for _, m := range s.mentions[0] {
-		if key := s.keyAt(m); r == nil || !bytes.Equal(r.key, key) {
-			r, s.shorts = s.add(key), append(s.shorts, m.short)
+		if n == 0 {
+			s.rows, s.shorts, s.rowSlab = make([]*row, 0, distinct), make([]uint64, 0, distinct), make([]row, distinct)
 		}
-		if m.writer >= 0 {
-			written[m.writer] = r
+		var keys [][]byte
+		for same := range s.byKey(by, mentions) {
+			if slices.ContainsFunc(same, func(m mention) bool { return m.read }) {
+				if keys == nil {
+					keys = make([][]byte, 0, distinct)
+				}
+				keys = append(keys, s.keyAt(same[0]))
+			}
+			if n == 0 {
+				s.shorts = append(s.shorts, same[0].short)
+				s.share(p, s.add(s.keyAt(same[0])), same)
+			}
+		}
+		if s.readKeys = append(s.readKeys, keys); keys != nil {
+			s.reads = append(s.reads, s.readRows(by, keys))
 		}
 	}
 	s.mentions = nil
 }
 
+// byKey yields the runs of sorted mentions that have the same key.
+func (s *state) byKey(by *shape, mentions []mention) iter.Seq[[]mention] {
+	return func(yield func([]mention) bool) {
+		for from, to := 0, 1; from < len(mentions); to++ {
+			if to == len(mentions) || s.differ(by, mentions[from], mentions[to]) {
+				if !yield(mentions[from:to]) {
+					return
+				}
+				from = to
+			}
+		}
+	}
+}
+
+// share gives a row to the ops that write it.
+func (s *state) share(p *plan, r *row, mentions []mention) {
+	var last int32
+	for _, m := range mentions {
+		last = max(last, m.writer)
+	}
+	for _, m := range mentions {
+		if m.writer >= 0 {
+			p.rows[m.writer], p.outdone[m.writer] = r, m.writer != last && s.overwrites.Load()
+		}
+	}
+}
+
 // sorted orders mentions by their shorts, with a radix sort, and then by their keys.
-func (s *state) sorted(mentions []mention) []mention {
+func (s *state) sorted(by *shape, mentions []mention) []mention {
 	var varies uint64
 	for _, m := range mentions {
 		varies |= m.short ^ mentions[0].short
@@ -146,26 +190,13 @@ func (s *state) sorted(mentions []mention) []mention {
 		}
 		mentions, spare = spare, mentions
 	}
-	for from, to := 0, 1; from < len(mentions); to++ {
+	for from, to := 0, 1; from < len(mentions) && !by.integer; to++ {
 		if to == len(mentions) || mentions[to].short != mentions[from].short {
 			slices.SortFunc(mentions[from:to], func(a, b mention) int { return bytes.Compare(s.keyAt(a), s.keyAt(b)) })
 			from = to
 		}
 	}
 	return mentions
-}
-
-// toRead returns the distinct keys of a shape by which stored rows must be read.
-func (s *state) toRead(by *shape) (keys [][]byte) {
-	for _, m := range s.mentions[by.number] {
-		if m.read && (keys == nil || !bytes.Equal(keys[len(keys)-1], s.keyAt(m))) {
-			if keys == nil {
-				keys = make([][]byte, 0, len(s.mentions[by.number]))
-			}
-			keys = append(keys, s.keyAt(m))
-		}
-	}
-	return keys
 }
 
 // add makes a row with no values, and puts it in the groups that the batch deletes.

@@ -13,8 +13,9 @@ import (
 type row struct {
 	key      []byte
 	old, now [][]byte
-	place    []byte
-	stamps   [][]byte
+	// place is the stored row's ctid and xmin.
+	place  *[2][]byte
+	stamps [][]byte
 	// own is set once now no longer shares old's cells.
 	own bool
 }
@@ -37,6 +38,8 @@ type state struct {
 	groups []map[string][]*row
 	floor  map[string]*floor
 
+	// unread is set if the rows are merged into the table.
+	unread    bool
 	truncated bool
 	rowType   uint32
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -68,9 +69,14 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 	var statements []postgres.Statement
 	var added []newRows
 	for _, s := range p.states {
-		statements, added, changes = append(statements, s.writes...), append(added, newRows{s.Table, s.added}), append(changes, s.changes)
+		statements, added, changes = append(statements, s.writes...), append(added, newRows{s.Table, s.rowType, s.added}), append(changes, s.changes)
 	}
-	if _, err := postgres.Pipeline(ctx, b.Tx, statements...); err != nil {
+	if err := postgres.Queue(ctx, b.Tx, statements...); err != nil {
+		for _, s := range p.states {
+			if postgres.Conflict(err) && len(s.writes) > 0 && !errors.Is(err, postgres.ErrRace) {
+				s.contended.Store(true)
+			}
+		}
 		return nil, err
 	}
 	if b.More {
@@ -88,9 +94,9 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 // compare finds the changed rows. With hold set, the changes leave out the new ones.
 func (s *state) compare(hold bool) {
 	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType}
-	var places [][]byte
+	var places []*[2][]byte
 	if s.added = make([][][]byte, 0, len(s.rows)); !hold {
-		changes.Rows, places = make([]Change, 0, len(s.rows)), make([][]byte, 0, len(s.rows))
+		changes.Rows, places = make([]Change, 0, len(s.rows)), make([]*[2][]byte, 0, len(s.rows))
 	}
 	for _, r := range s.rows {
 		if s.version >= 0 && r.own && r.now != nil {
@@ -111,11 +117,14 @@ func (s *state) compare(hold bool) {
 			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
 		}
 	}
+	if 2*len(s.added) < len(s.rows) {
+		s.mergesLeft.Store(mergedBatches)
+	}
 	s.changes, s.writes = changes, append(s.rewrites(changes, places), s.writeFloors()...)
 }
 
 // rewrites deletes and updates rows by their place, which spares a second walk down the index.
-func (s *state) rewrites(changes *Changes, places [][]byte) (statements []postgres.Statement) {
+func (s *state) rewrites(changes *Changes, places []*[2][]byte) (statements []postgres.Statement) {
 	if s.truncated {
 		return []postgres.Statement{{SQL: "DELETE FROM " + s.SQL}}
 	}
@@ -123,28 +132,51 @@ func (s *state) rewrites(changes *Changes, places [][]byte) (statements []postgr
 	for i := range changes.Rows {
 		columns = bits.Or(columns, changes.Rows[i].Columns)
 	}
-	deleted, updated := postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID), postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID)
-	images := changes.Images(columns)
+	deleted, updated, images := newRowVersions(), newRowVersions(), changes.Images(columns)
 	for i := range changes.Rows {
 		if change := &changes.Rows[i]; change.New == nil {
-			deleted.Add(places[i])
+			deleted.add(places[i])
 		} else if change.Old != nil {
-			updated.Add(places[i])
+			updated.add(places[i])
 			images.Add(change.New)
 		}
 	}
-	if deleted.Len() > 0 {
-		statements = append(statements, postgres.Statement{SQL: "DELETE FROM " + s.SQL + " WHERE ctid = ANY($1)", Params: []postgres.Param{deleted.Param()}})
+	if deleted.ctids.Len() > 0 {
+		statements = append(statements, s.at(deleted, "DELETE FROM "+s.SQL+" t USING unnest($1, $2)"))
 	}
-	if updated.Len() > 0 {
+	if updated.ctids.Len() > 0 {
 		assignments := sqltext.Join(columns.Members(), ", ", func(i int) string { return fmt.Sprintf("%s = r.%[1]s", sqltext.Name(s.Columns[i].Name)) })
-		statements = append(statements, postgres.Statement{
-			SQL: fmt.Sprintf("UPDATE %[1]s t SET %[2]s FROM ROWS FROM (unnest($1), unnest($2::%[1]s[])) r (_place) WHERE t.ctid = r._place",
-				s.SQL, assignments),
-			Params: []postgres.Param{updated.Param(), images.Param()},
-		})
+		statements = append(statements, s.at(updated,
+			fmt.Sprintf("UPDATE %[1]s t SET %[2]s FROM ROWS FROM (unnest($1), unnest($2), unnest($3::%[1]s[]))", s.SQL, assignments), images.Param()))
 	}
 	return statements
+}
+
+// rowVersions names stored rows. A place alone could since have gone to another row.
+type rowVersions struct{ ctids, xmins *postgres.Array }
+
+func newRowVersions() rowVersions {
+	return rowVersions{postgres.NewArray(pgtype.TIDArrayOID, pgtype.TIDOID), postgres.NewArray(pgtype.XIDArrayOID, pgtype.XIDOID)}
+}
+
+func (v rowVersions) add(place *[2][]byte) {
+	v.ctids.Add(place[0])
+	v.xmins.Add(place[1])
+}
+
+// at ends a statement that writes some rows, and has it fail unless all are still as they were read.
+func (s *state) at(rows rowVersions, sql string, more ...postgres.Param) postgres.Statement {
+	return postgres.Statement{
+		SQL:    sql + " r (_place, _xmin) WHERE t.ctid = r._place AND t.xmin = r._xmin",
+		Params: append([]postgres.Param{rows.ctids.Param(), rows.xmins.Param()}, more...),
+		Done: func(written int64) error {
+			if written == int64(rows.ctids.Len()) {
+				return nil
+			}
+			s.contended.Store(true)
+			return postgres.ErrRace
+		},
+	}
 }
 
 func (s *state) writeFloors() (statements []postgres.Statement) {

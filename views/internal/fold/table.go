@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/internal/nearmiss"
@@ -46,14 +47,21 @@ type Table struct {
 	// History tells whether the rows depend on more than the last record of each key.
 	History bool
 	Topics  []string
+	// Unwatched may be set if nothing needs the table's Changes.
+	Unwatched bool
 
 	number int
+	// overwrites is set while every write has given all of its row, whatever was there.
+	overwrites atomic.Bool
+	mergesLeft atomic.Int32
 	// version is the index of the version column, or -1.
 	version int
 	// shapes are the sets of key columns by which rows are found. The first is the whole key.
 	shapes []*shape
 	// floors names the table of remembered deletes, if there is one.
 	floors string
+	// contended is set once another transaction has changed a row between a batch's read and its write.
+	contended atomic.Bool
 }
 
 // A shape is some of a table's key columns, in key order.
@@ -62,6 +70,8 @@ type shape struct {
 	columns []int
 	// deletes is set if an action deletes by this shape.
 	deletes bool
+	// integer is set if the shape is one integer, so that equal shorts are equal keys.
+	integer bool
 }
 
 // Fold is the compiled tables of one version of a projection.
@@ -197,7 +207,7 @@ func (t *Table) shape(columns []int) *shape {
 			return s
 		}
 	}
-	t.shapes = append(t.shapes, &shape{number: len(t.shapes), columns: columns})
+	t.shapes = append(t.shapes, &shape{number: len(t.shapes), columns: columns, integer: len(columns) == 1 && t.Columns[columns[0]].Type.IsInteger()})
 	return t.shapes[len(t.shapes)-1]
 }
 

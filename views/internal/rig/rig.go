@@ -96,6 +96,9 @@ func (r *Rig) commit(ctx context.Context, records []projector.Record, loading bo
 	defer abort(nil)
 	consumer := *r.Consumer
 	consumer.Handler = handler{r.Handler, loading, abort}
+	if loading {
+		consumer.Tables = nil // a load's transactions are never brief
+	}
 	err := consumer.Commit(ctx, records)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

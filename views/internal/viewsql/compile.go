@@ -42,6 +42,8 @@ type View struct {
 	Name string
 	*stored
 	summaries []*summary
+	// tables are those that the definition names.
+	tables []*fold.Table
 	// oracle is the FROM and WHERE of the view's plain SELECT.
 	oracle string
 }
@@ -78,6 +80,9 @@ func Compile(ctx context.Context, conn *pgx.Conn, p *views.Projection, f *fold.F
 		if c.compileView("views/"+def.Name, def); c.err != nil {
 			return nil, c.err
 		}
+	}
+	for _, t := range f.Tables {
+		t.Unwatched = !slices.ContainsFunc(c.Stored(), func(v *View) bool { return slices.Contains(v.tables, t) })
 	}
 	c.describeViews()
 	slices.SortFunc(c.All, func(a, b *View) int { return cmp.Compare(a.Name, b.Name) })
@@ -163,7 +168,7 @@ func (c *compiler) source(at, setting string, q, sees *query, table, given strin
 		c.describe(at, r.columns[i].typ.null()+" = "+value.sql[probe])
 		s.match = append(s.match, pair{column: i, value: value})
 	}
-	q.sources = append(q.sources, s)
+	q.sources, c.view.tables = append(q.sources, s), append(c.view.tables, r.table)
 	return s
 }
 
@@ -253,7 +258,8 @@ func (c *compiler) child(s scope, def views.Field) expr {
 		e.sql[probe] = "(NULL::record[])"
 	}
 	if e.object = o; limit == 0 {
-		e.listing = &listing{query: q, row: row.sql[kept], order: tail.sql[kept]}
+		e.listing = &listing{query: q, row: row.sql[kept], order: tail.sql[kept], arranges: q.members()}
+		e.listing.arranges.merge(tail.reads)
 	}
 	return e
 }

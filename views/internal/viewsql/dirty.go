@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/views/internal/bits"
@@ -200,13 +198,13 @@ func (d *dirt) follow(t *stored, r *route, changes []fold.Change) {
 		return
 	}
 	f.Statement = postgres.Statement{SQL: r.sql, Params: values.params(values.keys)}
-	if r.holders != nil {
-		d.copies = append(d.copies, postgres.Statement{SQL: t.copyAlong(r, f.marks), Params: f.Params})
+	if r.copy != nil {
+		d.copies = append(d.copies, postgres.Statement{SQL: r.copy(f.marks), Params: f.Params})
 		return
 	}
 	d.searches = append(d.searches, postgres.Statement{
 		SQL: fmt.Sprintf("%s LIMIT %d", r.sql, mostRoots), Params: f.Params,
-		Row: func(_ []pgconn.FieldDescription, key [][]byte) {
+		Row: func(key [][]byte) {
 			d.mark(key, nil, f.marks)
 			if f.found++; f.found == mostRoots {
 				d.floods = append(d.floods, f)

@@ -45,8 +45,8 @@ func TestTheShopsSQL(t *testing.T) {
 		section(v.Name+": its meaning", v.Select())
 		section(v.Name+": in bulk", append(v.FillHelpers(), v.insertAll())...)
 		for _, r := range v.routes {
-			if r.holders != nil {
-				section(v.Name+": a change to "+r.name, v.copyAlong(r, v.marker(r.source)(&fold.Change{})))
+			if r.copy != nil {
+				section(v.Name+": a change to "+r.name, r.copy(v.marker(r.source)(&fold.Change{})))
 			} else if r.direct == nil {
 				section(v.Name+": the rows that show a change to "+r.name, r.sql)
 			}

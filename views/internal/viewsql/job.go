@@ -2,14 +2,14 @@ package viewsql
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/viewfold/viewfold/internal/postgres"
 )
 
-type rowFunc = func([]pgconn.FieldDescription, [][]byte)
+type rowFunc = func([][]byte)
 
 // A job is statements over some rows. It can be run on a range of them, to find the one that fails.
 type job struct {
@@ -45,7 +45,7 @@ func (f *flood) job(r *relation, row rowFunc, statements func(keys string) []str
 	}
 }
 
-// do runs jobs in one round trip or, if careful, one by one.
+// do runs jobs in one round trip at most or, if careful, one by one.
 func (r *refresh) do(ctx context.Context, jobs ...job) error {
 	var statements []postgres.Statement
 	for _, j := range jobs {
@@ -59,14 +59,16 @@ func (r *refresh) do(ctx context.Context, jobs ...job) error {
 			statements = append(statements, j.statements(0, j.size)...)
 		}
 	}
-	_, err := postgres.Pipeline(ctx, r.tx, statements...)
-	return err
+	if slices.ContainsFunc(statements, func(s postgres.Statement) bool { return s.Row != nil }) {
+		return postgres.Pipeline(ctx, r.tx, statements...)
+	}
+	return postgres.Queue(ctx, r.tx, statements...)
 }
 
 // trace runs a range of a job, and halves it until a value that PostgreSQL refuses is alone.
 func (r *refresh) trace(ctx context.Context, j job, from, to int) error {
 	err := pgx.BeginFunc(ctx, r.tx, func(tx pgx.Tx) error {
-		_, err := postgres.Pipeline(ctx, tx, j.statements(from, to)...)
+		err := postgres.Pipeline(ctx, tx, j.statements(from, to)...)
 		return err
 	})
 	switch middle := (from + to) / 2; {

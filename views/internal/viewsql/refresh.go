@@ -3,13 +3,13 @@ package viewsql
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/viewfold/viewfold/internal/metrics"
 	"github.com/viewfold/viewfold/internal/postgres"
@@ -56,12 +56,14 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 	if len(r.summaries) == 0 {
 		d = r.dirtOf(r.changed)
 	}
-	began := time.Now()
 	// Two batches that each reach only roots that they have locked cannot reach the same row.
-	if _, err := postgres.Pipeline(ctx, r.tx, fold.Lock(r.sql, d != nil && d.own && !truncated)); err != nil {
+	lock := fold.Lock(r.sql, d != nil && d.own && !truncated)
+	lock.Row = func(v [][]byte) {
+		metrics.LockWait.WithLabelValues(projection).Add(max(math.Float64frombits(binary.BigEndian.Uint64(v[0])), 0))
+	}
+	if err := postgres.Queue(ctx, r.tx, lock); err != nil {
 		return err
 	}
-	metrics.LockWait.WithLabelValues(projection).Add(time.Since(began).Seconds())
 	if truncated {
 		return r.Recompute(ctx, r.tx)
 	}
@@ -73,7 +75,10 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 	if d == nil {
 		d = r.dirtOf(r.changed)
 	}
-	if _, err := postgres.Pipeline(ctx, r.tx, slices.Concat(d.copies, d.searches)...); err != nil {
+	if err := postgres.Queue(ctx, r.tx, d.copies...); err != nil {
+		return err
+	}
+	if err := postgres.Pipeline(ctx, r.tx, d.searches...); err != nil {
 		return err
 	}
 	var jobs []job
@@ -88,7 +93,7 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 
 // Lock keeps other transactions from refreshing the view until tx ends.
 func (v *View) Lock(ctx context.Context, tx pgx.Tx) error {
-	_, err := postgres.Pipeline(ctx, tx, fold.Lock(v.sql, false))
+	err := postgres.Pipeline(ctx, tx, fold.Lock(v.sql, false))
 	return err
 }
 
@@ -176,7 +181,7 @@ func (t *stored) statements(keys string, marks bits.Set) []string {
 func (r *refresh) summarize(ctx context.Context, s *summary) error {
 	groups, emptied := newKeySet(s.relation, s.key), map[int]bool{}
 	changes := &fold.Changes{}
-	collect := func(_ []pgconn.FieldDescription, row [][]byte) {
+	collect := func(row [][]byte) {
 		groups.mark(row, nil, bits.Set{})
 		i := groups.index[string(groups.scratch)]
 		if emptied[i] = row[len(row)-1][0] != 0; i == len(changes.Rows) {
@@ -205,7 +210,7 @@ func (r *refresh) summaryJobs(ctx context.Context, s *summary, collect rowFunc) 
 		return []job{s.imagesJob(r.changed[s.input.root().sql], collect)}, nil
 	}
 	d := s.parts.dirtOf(r.changed)
-	_, err := postgres.Pipeline(ctx, r.tx, d.searches...)
+	err := postgres.Pipeline(ctx, r.tx, d.searches...)
 	renew := func(keys string) []string {
 		return []string{
 			"WITH _parts AS (" + deleteKeys(s.parts.relation, keys) + " RETURNING _v.*) " + s.merge("SELECT -1 AS _sign, * FROM _parts"),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
+	"github.com/viewfold/viewfold/views/internal/bits"
 )
 
 // A route leads from changed rows of a source back to the roots that may show them.
@@ -19,6 +20,8 @@ type route struct {
 	direct []int
 	// holders, if set, are the view's own fields by which the rows are found.
 	holders []string
+	// copy, if set, gives the one statement that brings a change into the view, from the same parameters as sql.
+	copy func(marks bits.Set) string
 	// sql selects the roots' keys, from one array parameter for each pair of the match.
 	sql string
 }
@@ -30,43 +33,62 @@ func (c *compiler) route(t *stored, s *source) *route {
 	} else if s.table != nil {
 		c.hashKey(s.relation)
 	}
-	for _, k := range root.key {
-		for _, p := range s.match {
-			if p.value.source == root && p.value.column == k && s.columns[p.column].typ.oid == p.value.typ.oid && !root.nullable {
-				r.direct = append(r.direct, p.column)
-				break
-			}
-		}
-	}
-	if len(r.direct) == len(root.key) {
+	if r.direct = t.keyIn(s); r.direct != nil {
 		return r
 	}
-	r.direct = nil
-	if t.isView {
-		if r.holders = t.holders(s); r.holders != nil {
+	if t.isView && s.query == t.query && t.onlyCopy(s, t.fields) {
+		if r.holders = holders(s, t.fields); r.holders != nil {
+			r.copy = t.copyAlong(s, r.holders)
 			return r
 		}
 	}
 
-	indexed, from := c.indexBackwards(t, s), root.sql+" "+root.alias
-	for _, step := range stepsTo(t.query, s)[1:] {
+	indexed, steps, keys := c.indexBackwards(t, s), stepsTo(t.query, s), root.keyRefs()
+	var patched *field
+	if t.isView {
+		patched = t.listOf(s)
+	}
+	if child := s.query.root(); patched != nil && t.keyIn(child) != nil {
+		// A patch touches only rows that the view has, so the children alone can give the keys.
+		steps, keys = []*source{child}, each(t.keyIn(child), child.ref)
+	}
+	from := steps[0].sql + " " + steps[0].alias
+	for _, step := range steps[1:] {
 		join := " LEFT JOIN "
 		if step == step.query.root() {
 			join = " JOIN "
 		}
 		from += join + step.sql + " " + step.alias + " ON " + and(step.backwards(step.matchedRefs()))
 	}
-	changed, keys := unnest(len(s.match))+" _changed", list(root.keyRefs())
+	changed := unnest(len(s.match)) + " _changed"
 	if indexed {
 		names := numbered("c", len(s.match))
 		r.sql = fmt.Sprintf("SELECT DISTINCT _root.* FROM %s (%s), LATERAL (SELECT %s FROM %s WHERE %s OFFSET 0) _root",
-			changed, list(names), keys, from, and(s.backwards(prefixed("_changed.", names))))
+			changed, list(names), list(keys), from, and(s.backwards(prefixed("_changed.", names))))
 	} else {
 		// IS TRUE makes it one scan, against a hash table of the changed values.
 		values := list(each(s.match, func(p pair) string { return p.value.sql[kept] }))
-		r.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE ((%s) IN (SELECT * FROM %s)) IS TRUE", keys, from, values, changed)
+		r.sql = fmt.Sprintf("SELECT DISTINCT %s FROM %s WHERE ((%s) IN (SELECT * FROM %s)) IS TRUE", list(keys), from, values, changed)
+	}
+	if patched != nil {
+		r.copy = t.patchList(s, patched, r.sql)
 	}
 	return r
+}
+
+// keyIn returns the column of s that matches each column of the root's key, or nil.
+func (t *stored) keyIn(s *source) (columns []int) {
+	root := t.query.root()
+	for _, k := range root.key {
+		i := slices.IndexFunc(s.match, func(p pair) bool {
+			return p.value.source == root && p.value.column == k && s.columns[p.column].typ.oid == p.value.typ.oid
+		})
+		if i < 0 || root.nullable {
+			return nil
+		}
+		columns = append(columns, s.match[i].column)
+	}
+	return columns
 }
 
 // stepsTo lists the sources, from the top query's root on, that a source's match can see.

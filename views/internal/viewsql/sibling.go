@@ -11,6 +11,8 @@ type listing struct {
 	query *query
 	// row and order are its object and its ORDER BY.
 	row, order string
+	// arranges is what decides which objects there are, and their order.
+	arranges reads
 }
 
 // A totalling is a field of count, sum, avg, min and max over a child query that has no summary.

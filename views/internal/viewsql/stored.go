@@ -49,7 +49,7 @@ func (c *compiler) store(name string, q *query, fields, key []*field, isView boo
 		return t
 	}
 	// Room on each page lets most updates stay there, and so leave the indexes alone.
-	c.DDL = append(c.DDL, fmt.Sprintf("CREATE TABLE %s (%s) WITH (fillfactor = 80)", t.sql, columnsOf(fields)))
+	c.DDL = append(c.DDL, fmt.Sprintf("CREATE TABLE %s (%s) WITH (fillfactor = 70)", t.sql, columnsOf(fields)))
 	index := Index{Name: "k" + name, Table: t.sql, Unique: true, Definition: "(" + list(t.keyNames) + ")"}
 	identity := "FULL"
 	if t.nullable {

@@ -141,6 +141,6 @@ func (v *View) Recompute(ctx context.Context, tx pgx.Tx) error {
 	statements = append(statements,
 		v.deleteLeavers(keysFrom(v.relation, "(SELECT "+list(v.keyNames)+" FROM "+v.sql+")")),
 		v.upsert(keysFrom(v.relation, "(SELECT "+list(root.keyRefs())+" FROM "+root.sql+" "+root.alias+")")))
-	_, err := postgres.Pipeline(ctx, tx, withParams(statements, nil, nil)...)
+	err := postgres.Pipeline(ctx, tx, withParams(statements, nil, nil)...)
 	return err
 }

@@ -6,12 +6,12 @@ CREATE TABLE "shop"."t_products" ("name" text, "sku" text, CONSTRAINT "kt_produc
 
 -- Views
 CREATE TYPE "shop"."o_orders_6e86623886" AS ("sku" text, "product_name" text, "quantity" integer, "unit_price" numeric);
-CREATE TABLE "shop"."v_orders" ("id" bigint, "status" text, "placed_at" timestamptz, "refunded" numeric, "customer_id" bigint, "customer_name" text, "total" numeric, "items" "shop"."o_orders_6e86623886"[]) WITH (fillfactor = 80);
+CREATE TABLE "shop"."v_orders" ("id" bigint, "status" text, "placed_at" timestamptz, "refunded" numeric, "customer_id" bigint, "customer_name" text, "total" numeric, "items" "shop"."o_orders_6e86623886"[]) WITH (fillfactor = 70);
 ALTER TABLE "shop"."v_orders" ALTER "id" SET NOT NULL;
 CREATE TABLE "shop"."s_customers_85bdc842eb" (g0 bigint, n bigint NOT NULL) WITH (fillfactor = 70);
 ALTER TABLE "shop"."s_customers_85bdc842eb" REPLICA IDENTITY FULL;
 CREATE UNIQUE INDEX "ks_customers_85bdc842eb" ON "shop"."s_customers_85bdc842eb" (g0);
-CREATE TABLE "shop"."v_customers" ("id" bigint, "name" text, "tier" text, "order_count" bigint) WITH (fillfactor = 80);
+CREATE TABLE "shop"."v_customers" ("id" bigint, "name" text, "tier" text, "order_count" bigint) WITH (fillfactor = 70);
 ALTER TABLE "shop"."v_customers" ALTER "id" SET NOT NULL;
 
 -- Indexes
@@ -92,20 +92,23 @@ UPDATE "shop"."v_orders" _v SET "customer_name" = _new."customer_name"
     FROM unnest($1) _k (k0),
     LATERAL (SELECT "customer"."name" AS "customer_name"
     FROM (SELECT) _one
-    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = _k.k0 OFFSET 0) _new,
-    LATERAL (SELECT ctid AS _place
-    FROM "shop"."v_orders" _old
-    WHERE _old."customer_id" = _k.k0 OFFSET 0) _old
-    WHERE _v.ctid = _old._place;
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = _k.k0 OFFSET 0) _new
+    WHERE _v."customer_id" = ANY(ARRAY[_k.k0]);
 
--- orders: the rows that show a change to products
-SELECT DISTINCT _root.*
+-- orders: a change to products
+UPDATE "shop"."v_orders" _v SET "items" =
+    ARRAY(SELECT CASE WHEN ((_object)."sku") IN (SELECT *
+    FROM unnest($1)) THEN (SELECT ROW((_object)."sku", "product@1"."name", (_object)."quantity", (_object)."unit_price")::"shop"."o_orders_6e86623886"
+    FROM (SELECT) _one
+    LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = (_object)."sku" OFFSET 0) ELSE _object END
+    FROM (SELECT unnest(_v."items") AS _object) _list)
+    FROM (SELECT DISTINCT _root.*
     FROM unnest($1) _changed (c0),
-    LATERAL (SELECT "orders"."id"
-    FROM "shop"."t_orders" "orders"
-    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
-    JOIN "shop"."t_order_items" "order_items@1" ON "order_items@1"."order_id" = "orders"."id"
-    WHERE _changed.c0 = "order_items@1"."sku" AND hashtext(_changed.c0) = hashtext("order_items@1"."sku") OFFSET 0) _root;
+    LATERAL (SELECT "order_items@1"."order_id"
+    FROM "shop"."t_order_items" "order_items@1"
+    WHERE _changed.c0 = "order_items@1"."sku" AND hashtext(_changed.c0) = hashtext("order_items@1"."sku") OFFSET 0) _root
+    ORDER BY 1) _k (k0)
+    WHERE _v."id" = ANY(ARRAY[_k.k0]);
 
 -- orders: new, changed and deleted rows
 INSERT INTO "shop"."v_orders" AS _v SELECT _new.*
