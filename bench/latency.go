@@ -32,7 +32,7 @@ func (t *trial) latency(ctx context.Context) error {
 	}
 	w.urgent = true
 	var agreed []string
-	lines := []string{"\tp50 ms\tp99 ms\tmax ms\tidle, % of a core"}
+	lines := []string{"\tp50 ms\tp99 ms\tp99 of all runs\tmax ms\tidle, % of a core"}
 	for _, c := range t.contenders() {
 		if err := t.runHeat(ctx, w, c, &agreed, func(h *heat) error {
 			delays, err := h.delays(ctx, rate)
@@ -40,8 +40,8 @@ func (t *trial) latency(ctx context.Context) error {
 				return err
 			}
 			idle, err := h.idleShare(ctx)
-			lines = append(lines, fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f", c.name, milliseconds(median(delays)),
-				milliseconds(quantile(delays, 0.99)), milliseconds(slices.Max(delays)), 100*idle))
+			lines = append(lines, fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.1f\t%.2f", c.name, milliseconds(typicalQuantile(delays, h.runs, 0.5)),
+				milliseconds(typicalQuantile(delays, h.runs, 0.99)), milliseconds(quantile(delays, 0.99)), milliseconds(slices.Max(delays)), 100*idle))
 			return err
 		}); err != nil {
 			return err
@@ -50,6 +50,15 @@ func (t *trial) latency(ctx context.Context) error {
 	fmt.Printf("From producing an order to the commit of its whole row, at %d events a second. Each view ended with %s.\n", rate, agreed[len(agreed)-1])
 	table(lines...)
 	return nil
+}
+
+// typicalQuantile returns the median of the runs' quantiles.
+func typicalQuantile(delays []time.Duration, runs int, q float64) time.Duration {
+	var each []time.Duration
+	for run := range slices.Chunk(delays, (len(delays)+runs-1)/runs) {
+		each = append(each, quantile(run, q))
+	}
+	return median(each)
 }
 
 // delays streams the shop's traffic with probes among it, and returns the probes' delays. Nothing

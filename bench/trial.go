@@ -89,7 +89,7 @@ func (t *trial) start(ctx context.Context) (err error) {
 // makeLogFiles gives the server WAL files to reuse, as one that has run for a while has. To make
 // one stalls a commit for some 40 ms, and the contender that comes first would pay for them all.
 func (t *trial) makeLogFiles(ctx context.Context) error {
-	files := min(t.size/4000, 400) // of 16 MB: room for two rounds of any contender
+	files := min(t.size/2500, 400) // of 16 MB: room for a few rounds of any contender
 	return t.admin(ctx, fmt.Sprintf(`DO $$ BEGIN FOR i IN 1..%d LOOP
 		PERFORM pg_logical_emit_message(false, '', ''), pg_switch_wal(); END LOOP; END $$`, files), "CHECKPOINT")
 }
