@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"time"
 
@@ -32,6 +33,16 @@ func (t *trial) latency(ctx context.Context) error {
 	}
 	w.urgent = true
 	var agreed []string
+	if os.Getenv("VIEWFOLD_TEST_KAFKA") != "" {
+		// The broker is a JVM too, and would compile its code for small requests in the first contender's time.
+		err := t.runHeat(ctx, w, contender{viewfold, 1}, &agreed, func(h *heat) error {
+			_, err := h.delays(ctx, rate)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
 	lines := []string{"\tp50 ms\tp99 ms\tp99 of all runs\tmax ms\tidle, % of a core"}
 	for _, c := range t.contenders() {
 		if err := t.runHeat(ctx, w, c, &agreed, func(h *heat) error {
