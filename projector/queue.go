@@ -15,7 +15,7 @@ const (
 	// or three: one is written while the next fills.
 	liveBatchBytes = 12 << 20
 	loadBatchBytes = 24 << 20
-	sharedBytes    = 64 << 20
+	sharedBytes    = 96 << 20
 	// firstBytes is the cap after a pause. It is low, so that the database has work early.
 	firstBytes = 2 << 20
 )
@@ -78,18 +78,19 @@ func (q *queue) take(full bool) *batch {
 	if len(b.spans) == 0 {
 		return nil
 	}
-	q.batch, q.limit = newBatch(), min(max(2*b.bytes, firstBytes), q.most, max(sharedBytes/int(busy.Load()+1), briefBatchBytes))
+	q.batch, q.limit = newBatch(), min(max(2*b.bytes, firstBytes), q.share())
 	q.batch.events = make([]*Event, 0, len(b.events))
 	q.changed.Broadcast()
 	return b
 }
 
-// fetchBytes is how much to ask of Kafka at once. Decoded, records take about six times their size.
-func (q *queue) fetchBytes() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.limit / 6
+// share is the most that a batch may hold now.
+func (q *queue) share() int {
+	return min(q.most, max(sharedBytes/int(busy.Load()+1), briefBatchBytes))
 }
+
+// fetchBytes is the most to ask of Kafka at once. Decoded, records take about six times their size.
+func (q *queue) fetchBytes() int { return q.share() / 6 }
 
 func (q *queue) close() {
 	q.mu.Lock()

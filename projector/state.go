@@ -184,7 +184,7 @@ func (c *Consumer) sharing() postgres.Tx {
 // briefly is transact for a live batch of few events. It leaves the check of the state to sieve.read.
 func (c *Consumer) briefly(ctx context.Context, fn func(pgx.Tx) error) error {
 	t := c.sharing()
-	t.Brief = c.Tables
+	t.Brief = append([]string{catalog.Inbox(c.ID)}, c.Tables...)
 	return t.Run(ctx, c.DB, fn)
 }
 

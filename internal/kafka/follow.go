@@ -13,13 +13,15 @@ import (
 const (
 	// longPoll is how long a broker holds a fetch that finds nothing. A record ends the wait at once.
 	longPoll = 5 * time.Second
+	// firstBytes is the size of a response after a pause. Many idle followers may all wake at once.
+	firstBytes = 512 << 10
 	// calm is how long things must go well for the next failure to count as a first one.
 	calm = 10 * time.Second
 )
 
 // Follow calls emit with each new chunk until ctx ends, one call at a time and in each partition's
 // order. While emit blocks, nothing more is fetched. A chunk with an Err is its partition's last.
-// Size gives the bytes of a response, before decompression.
+// Size gives the most bytes of a response, before decompression.
 // Outages and leader changes are logged and waited out, and hold up only the partitions they touch.
 func (c *Client) Follow(ctx context.Context, from []Position, size func() int, log *slog.Logger, emit func(Chunk)) {
 	f := &follower{Client: c, size: size, emit: emit, at: map[Partition]Position{}, stop: func() {}}
@@ -95,11 +97,11 @@ func (f *follower) round(ctx context.Context, order []Position) error {
 }
 
 func (f *follower) loop(ctx context.Context, leader broker, sources []source, failures chan<- error) {
-	for len(sources) > 0 && ctx.Err() == nil {
-		// In a backlog a few partitions take the whole response, in turns. A key's records are in
+	for last := 0; len(sources) > 0 && ctx.Err() == nil; {
+		// In a backlog one partition may take the whole response, in turns. A key's records are in
 		// one partition, so long runs fold into fewer writes.
-		size := f.size()
-		got := leader.fetch(ctx, sources, size/2, size, longPoll)
+		size := min(max(2*last, firstBytes), f.size())
+		got := leader.fetch(ctx, sources, size, size, longPoll)
 		if got.err != nil {
 			select {
 			case failures <- got.err:
@@ -110,7 +112,9 @@ func (f *follower) loop(ctx context.Context, leader broker, sources []source, fa
 		// Only a response's first batch may exceed its partition's share. So those that were
 		// served go to the back, or a busy partition would starve one with large batches.
 		sources = slices.DeleteFunc(sources, func(s source) bool { return slices.Contains(got.failed, s.Partition) })
+		last = 0
 		for _, chunk := range got.chunks {
+			last += chunk.Bytes
 			i := slices.IndexFunc(sources, func(s source) bool { return s.Partition == chunk.From.Partition })
 			served := sources[i]
 			if sources, served.Position = slices.Delete(sources, i, i+1), chunk.Next; chunk.Err == nil {

@@ -54,8 +54,7 @@ func read(ctx context.Context, b *projector.Batch, states []*state) error {
 			statements = append(statements, read)
 		}
 	}
-	err := postgres.Pipeline(ctx, b.Tx, statements...)
-	return err
+	return postgres.Pipeline(ctx, b.Tx, statements...)
 }
 
 // Lock takes a lock, until the transaction ends, that stands for a relation but blocks none of its readers.

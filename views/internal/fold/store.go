@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -73,7 +72,7 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 	}
 	if err := postgres.Queue(ctx, b.Tx, statements...); err != nil {
 		for _, s := range p.states {
-			if postgres.Conflict(err) && len(s.writes) > 0 && !errors.Is(err, postgres.ErrRace) {
+			if postgres.Conflict(err) && len(s.writes) > 0 {
 				s.contended.Store(true)
 			}
 		}
@@ -142,11 +141,11 @@ func (s *state) rewrites(changes *Changes, places []*[2][]byte) (statements []po
 		}
 	}
 	if deleted.ctids.Len() > 0 {
-		statements = append(statements, s.at(deleted, "DELETE FROM "+s.SQL+" t USING unnest($1, $2)"))
+		statements = append(statements, at(deleted, "DELETE FROM "+s.SQL+" t USING unnest($1, $2)"))
 	}
 	if updated.ctids.Len() > 0 {
 		assignments := sqltext.Join(columns.Members(), ", ", func(i int) string { return fmt.Sprintf("%s = r.%[1]s", sqltext.Name(s.Columns[i].Name)) })
-		statements = append(statements, s.at(updated,
+		statements = append(statements, at(updated,
 			fmt.Sprintf("UPDATE %[1]s t SET %[2]s FROM ROWS FROM (unnest($1), unnest($2), unnest($3::%[1]s[]))", s.SQL, assignments), images.Param()))
 	}
 	return statements
@@ -165,16 +164,15 @@ func (v rowVersions) add(place *[2][]byte) {
 }
 
 // at ends a statement that writes some rows, and has it fail unless all are still as they were read.
-func (s *state) at(rows rowVersions, sql string, more ...postgres.Param) postgres.Statement {
+func at(rows rowVersions, sql string, more ...postgres.Param) postgres.Statement {
 	return postgres.Statement{
 		SQL:    sql + " r (_place, _xmin) WHERE t.ctid = r._place AND t.xmin = r._xmin",
 		Params: append([]postgres.Param{rows.ctids.Param(), rows.xmins.Param()}, more...),
 		Done: func(written int64) error {
-			if written == int64(rows.ctids.Len()) {
-				return nil
+			if written != int64(rows.ctids.Len()) {
+				return postgres.ErrRace
 			}
-			s.contended.Store(true)
-			return postgres.ErrRace
+			return nil
 		},
 	}
 }

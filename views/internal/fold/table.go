@@ -60,7 +60,7 @@ type Table struct {
 	shapes []*shape
 	// floors names the table of remembered deletes, if there is one.
 	floors string
-	// contended is set once another transaction has changed a row between a batch's read and its write.
+	// contended is set once a batch that wrote to the table has lost a race.
 	contended atomic.Bool
 }
 

@@ -93,8 +93,7 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 
 // Lock keeps other transactions from refreshing the view until tx ends.
 func (v *View) Lock(ctx context.Context, tx pgx.Tx) error {
-	err := postgres.Pipeline(ctx, tx, fold.Lock(v.sql, false))
-	return err
+	return postgres.Pipeline(ctx, tx, fold.Lock(v.sql, false))
 }
 
 // affected reports whether the batch changed anything that the view reads, and whether it emptied such a table.

@@ -141,6 +141,5 @@ func (v *View) Recompute(ctx context.Context, tx pgx.Tx) error {
 	statements = append(statements,
 		v.deleteLeavers(keysFrom(v.relation, "(SELECT "+list(v.keyNames)+" FROM "+v.sql+")")),
 		v.upsert(keysFrom(v.relation, "(SELECT "+list(root.keyRefs())+" FROM "+root.sql+" "+root.alias+")")))
-	err := postgres.Pipeline(ctx, tx, withParams(statements, nil, nil)...)
-	return err
+	return postgres.Pipeline(ctx, tx, withParams(statements, nil, nil)...)
 }
