@@ -42,6 +42,10 @@ func TestAnyBatchesAndWritersGiveTheModelsTablesAndTheSelectsViews(t *testing.T)
 		}
 	}
 	for seed := range seeds {
+		t.Run(fmt.Sprintf("lists/seed=%d", seed), func(t *testing.T) {
+			tables, _, _ := strings.Cut(read(t, "library.yaml"), "\nviews:")
+			play(t, parse(t, tables+"\n"+read(t, "lists.yaml")), "", library{}, seed)
+		})
 		t.Run(fmt.Sprintf("invented/seed=%d", seed), func(t *testing.T) {
 			p, g := parse(t, read(t, "library.yaml")), &inventor{Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
 			p.Views = []views.View{g.view(), g.view(), g.view(), g.view(), g.view(), g.view()}
