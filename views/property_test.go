@@ -194,8 +194,8 @@ func several[T any](w *world, item func() T) []T {
 // in snapshots meanwhile.
 func (w *world) deliver(r *rig.Rig, writers, most int) {
 	if w.oneIn(2) { // as for large batches
-		defer func(tables []string) { r.Consumer.Tables = tables }(r.Consumer.Tables)
-		r.Consumer.Tables = nil
+		defer func(tables []string) { r.Tables = tables }(r.Tables)
+		r.Tables = nil
 	}
 	shares := make([][][]projector.Record, writers)
 	for _, partition := range slices.Sorted(maps.Keys(w.fresh)) {

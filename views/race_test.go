@@ -131,7 +131,7 @@ func TestTwoWritersOfTheSameKeysBothLand(t *testing.T) {
 		t.Run(fmt.Sprint("large=", large), func(t *testing.T) {
 			r := newRace(t)
 			if large { // such batches read without a lock
-				r.Consumer.Tables = nil
+				r.Tables = nil
 			}
 			for range 3 { // the rows are new, then stored, and then known to be shared
 				r.run(r.batch("counts", 0, "Any", `{"id": 1}`, `{"id": 2}`), r.batch("counts", 1, "Any", `{"id": 2}`, `{"id": 1}`))
