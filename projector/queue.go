@@ -15,7 +15,7 @@ const (
 	// or three: one is written while the next fills.
 	liveBatchBytes = 12 << 20
 	loadBatchBytes = 24 << 20
-	sharedBytes    = 96 << 20
+	sharedBytes    = 64 << 20
 	// firstBytes is the cap after a pause. It is low, so that the database has work early.
 	firstBytes = 2 << 20
 )
