@@ -3,7 +3,6 @@ package fold
 import (
 	"fmt"
 
-	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
 	"github.com/viewfold/viewfold/views/internal/bits"
@@ -26,10 +25,7 @@ func (s *state) merge() {
 	deleted, written := s.changes.Images(bits.Of(s.Key...)), s.changes.Images(bits.All)
 	for _, r := range s.rows {
 		if written.Add(r.now); r.now == nil {
-			key := r.key
-			for _, i := range s.Key {
-				s.cells[i], _, key = cell.Next(key)
-			}
+			s.open(s.shapes[0], r.key)
 			deleted.Add(s.cells)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/projector"
 )
 
@@ -79,7 +78,7 @@ func (s *state) want(o op, number int) {
 	if o.verb == truncate {
 		return
 	}
-	s.open(o)
+	s.open(o.shape, o.tuple)
 	if o.verb == write {
 		s.mention(o.shape, mention{writer: int32(number), read: o.lookup == o.shape})
 	}
@@ -207,10 +206,7 @@ func (s *state) add(key []byte) *row {
 		if groups == nil {
 			continue
 		}
-		for _, i := range s.Key {
-			s.cells[i], _, key = cell.Next(key)
-		}
-		key = r.key
+		s.open(s.shapes[0], key)
 		by := s.keyOf(s.shapes[n], s.cells)
 		if group, deleted := groups[string(by)]; deleted {
 			groups[string(by)] = append(group, r)

@@ -65,13 +65,12 @@ func newState(t *Table) *state {
 	}
 }
 
-// open reads an op's key into s.cells, and returns the rest of its tuple.
-func (s *state) open(o op) []byte {
-	rest := o.tuple
-	for _, i := range o.shape.columns {
-		s.cells[i], _, rest = cell.Next(rest)
+// open reads the key that starts a tuple into s.cells, and returns the rest.
+func (s *state) open(by *shape, tuple []byte) []byte {
+	for _, i := range by.columns {
+		s.cells[i], _, tuple = cell.Next(tuple)
 	}
-	return rest
+	return tuple
 }
 
 // keyOf returns a tuple that is equal for cells that PostgreSQL holds equal. The next call reuses it.
@@ -89,7 +88,7 @@ func (s *state) apply(o op, r *row, record *projector.Record, n int) error {
 		s.truncate()
 		return nil
 	}
-	rest := s.open(o)
+	rest := s.open(o.shape, o.tuple)
 	var version, stamp []byte
 	if s.version >= 0 {
 		version, _, rest = cell.Next(rest)

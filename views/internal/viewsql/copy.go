@@ -10,22 +10,22 @@ import (
 )
 
 // A view often only copies a join's columns, as an order does its customer's name, and its items
-// their products' names. A change to such a join goes straight to the view's rows: it reads no
-// root, and computes nothing else. No one else has seen it yet, so there is no need to test that they differ.
+// their products' names. A change to such a join goes straight to the view's rows, and computes
+// nothing else. No one else has seen it yet, so there is no need to test that they differ.
 
 // holders returns the quoted names of those of a query's fields that hold what one of its joins matches, or nil.
 func holders(s *source, fields []*field) []string {
-	var found []*field
+	var holding []*field
 	for _, p := range s.match {
 		if p.value.source != s.query.root() || p.value.typ.oid != s.columns[p.column].typ.oid {
 			return nil
 		}
-		found = append(found, holderOf(fields, p.value.source, p.value.column))
+		holding = append(holding, holderOf(fields, p.value.source, p.value.column))
 	}
-	if slices.Contains(found, nil) {
+	if slices.Contains(holding, nil) {
 		return nil
 	}
-	return namesOf(found)
+	return namesOf(holding)
 }
 
 // onlyCopy reports whether each of the fields either is a column of s or does not depend on s.

@@ -68,8 +68,7 @@ func (r *refresh) do(ctx context.Context, jobs ...job) error {
 // trace runs a range of a job, and halves it until a value that PostgreSQL refuses is alone.
 func (r *refresh) trace(ctx context.Context, j job, from, to int) error {
 	err := pgx.BeginFunc(ctx, r.tx, func(tx pgx.Tx) error {
-		err := postgres.Pipeline(ctx, tx, j.statements(from, to)...)
-		return err
+		return postgres.Pipeline(ctx, tx, j.statements(from, to)...)
 	})
 	switch middle := (from + to) / 2; {
 	case !postgres.BadData(err):
