@@ -20,6 +20,8 @@ type span struct {
 	from, next kafka.Position
 	// lost is set when the partition cannot be read past next.
 	lost *kafka.LostError
+	// compacted stands for the span's last event that was compacted, if any was.
+	compacted *Event
 }
 
 // A batch is decoded events with the offsets that committing them moves.
@@ -27,6 +29,9 @@ type batch struct {
 	events []*Event
 	spans  map[kafka.Partition]*span
 	bytes  int
+	// compacted, if set, comes before the events. Once the batch is closed, no more join it.
+	compacted *compacted
+	closed    bool
 	// letters is set when the events are dead letters being retried. No offset moves then.
 	letters bool
 	// prepared serves the first attempt.
@@ -45,11 +50,13 @@ func (b *batch) add(from, next kafka.Position, events ...*Event) *span {
 	s.next = next
 	for _, e := range events {
 		e.span = s
-		b.bytes += eventOverhead + 2*(len(e.Key)+len(e.Value))
+		b.bytes += weight(e)
 	}
 	b.events = append(b.events, events...)
 	return s
 }
+
+func weight(e *Event) int { return eventOverhead + 2*(len(e.Key)+len(e.Value)) }
 
 // good returns the events that are not known to be bad.
 func (b *batch) good() []*Event {

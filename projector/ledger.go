@@ -26,7 +26,7 @@ func bigint(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
 func (s *sieve) read(ctx context.Context, tx pgx.Tx) error {
 	topics, indexes, froms := texts(), bigints(), bigints()
 	for _, span := range s.batch.spans {
-		s.partitions[span] = &progress{next: span.next}
+		s.partitions[span] = &progress{next: span.next, last: span.compacted}
 		topics.Add([]byte(span.from.Topic))
 		indexes.AddBigint(int64(span.from.Index))
 		froms.AddBigint(span.from.Offset)

@@ -40,7 +40,7 @@ func (c *Consumer) work(ctx context.Context, partitions []kafka.Partition) {
 // lane reads its partitions from wherever the database says, and starts over from there whenever
 // anything but a plain commit happens.
 func (c *Consumer) lane(ctx context.Context, mine []kafka.Partition) {
-	for ctx.Err() == nil {
+	for w := (&writer{Consumer: c}); ctx.Err() == nil; {
 		from, err := c.readable(ctx, mine)
 		if err != nil {
 			return
@@ -60,7 +60,7 @@ func (c *Consumer) lane(ctx context.Context, mine []kafka.Partition) {
 				}
 			}()
 		}
-		err = c.flow(same, from)
+		err = w.flow(same, from)
 		changed()
 		if errors.Is(err, ErrFenced) {
 			c.Log.Debug("the offsets have moved; reading them again")
@@ -102,14 +102,14 @@ func positions(offsets []Offset) []kafka.Position {
 	return list
 }
 
-func (c *Consumer) flow(ctx context.Context, from []kafka.Position) error {
-	decoder := c.Handler.NewDecoder()
-	return (&writer{Consumer: c}).pump(ctx, liveBatchBytes, false, func(ctx context.Context, q *queue) error {
-		c.Kafka.Follow(ctx, from, q.fetchBytes, c.Log, func(chunk kafka.Chunk) {
+func (w *writer) flow(ctx context.Context, from []kafka.Position) error {
+	decoder := w.Handler.NewDecoder()
+	return w.pump(ctx, liveBatchBytes, false, func(ctx context.Context, q *queue) error {
+		w.Kafka.Follow(ctx, from, q.want, w.Log, func(chunk kafka.Chunk) {
 			// A chunk goes in by pieces, so that one large response cannot outgrow the cap.
 			at := chunk.From
 			for records := range slices.Chunk(chunk.Records, decodeRun) {
-				events, err := c.decode(ctx, decoder, records)
+				events, err := w.decode(ctx, decoder, records)
 				if err != nil {
 					return
 				}

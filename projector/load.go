@@ -40,7 +40,7 @@ func (l Lease) Load(ctx context.Context) error {
 			return nil
 		})
 		switch {
-		case errors.Is(err, errStretch):
+		case errors.Is(err, errAgain):
 			w.careful = true
 		case err == nil, errors.Is(err, errStopped):
 			through = true

@@ -12,6 +12,9 @@ type outcome struct {
 
 func (s *sieve) outcome() outcome {
 	o := outcome{events: map[string]int{"applied": len(s.apply), "duplicate": s.duplicate, "parked": len(s.park), "skipped": s.skipped}}
+	if c := s.batch.compacted; c != nil {
+		o.events["applied"] += c.events
+	}
 	if len(s.park) > 0 {
 		first := s.park[0]
 		o.firstParked = []any{"count", len(s.park), "topic", first.Topic, "partition", first.Partition, "offset", first.Offset, "cause", first.Cause}
@@ -30,6 +33,7 @@ func (w *writer) committed(outcomes ...outcome) (err error) {
 	for _, o := range outcomes {
 		for kind, n := range o.events {
 			metrics.Events.WithLabelValues(w.Name, kind).Add(float64(n))
+			w.rest.Add(-int64(n))
 		}
 		if o.firstParked != nil {
 			w.Log.Warn("events were parked; see `projector dead-letters list "+w.Name+"`", o.firstParked...)

@@ -60,7 +60,7 @@ type Batch struct {
 	Events []*Event
 	// Prepared is what a [Preparer] made for this one call, or nil.
 	Prepared any
-	// More is set for a [Preparer] when Apply will be called again before the commit. It may then leave
+	// More is set for a [Preparer] or a [Compactor] when Apply will be called again before the commit. It may then leave
 	// work undone in Held, which that call gets. The last call may have nothing else.
 	More bool
 	Held any

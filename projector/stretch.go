@@ -16,8 +16,8 @@ const (
 	mostInBatch = loadBatchBytes/eventOverhead + 1
 )
 
-// errStretch means that a transaction of several batches failed. Its events must be fetched again.
-var errStretch = errors.New("a load must go on batch by batch")
+// errAgain means that a transaction failed whose events are no longer in memory.
+var errAgain = errors.New("events must be fetched again, and written batch by batch")
 
 // writeAhead writes a load's batches, and has each prepared while the one before it is written.
 // Unless the writer is careful, one transaction takes several.
@@ -78,6 +78,6 @@ func (w *writer) stretch(ctx context.Context, b *batch, ready <-chan *batch) err
 	case ctx.Err() != nil, errors.Is(err, ErrFenced):
 		return err
 	}
-	w.Log.Debug(errStretch.Error(), "error", err)
-	return errStretch
+	w.Log.Debug(errAgain.Error(), "error", err)
+	return errAgain
 }

@@ -3,6 +3,7 @@ package projector
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -31,6 +32,8 @@ type writer struct {
 	careful bool
 	// wary counts the batches that must still look their event ids up.
 	wary int
+	// rest counts the events to commit before more are compacted, and mostRows caps a compaction.
+	rest, mostRows atomic.Int64
 }
 
 // Commit applies records that come from no broker, as one batch, for tests. They must be in order
@@ -81,9 +84,12 @@ func (w *writer) writeAll(ctx context.Context, next func() *batch) error {
 }
 
 // write commits a batch whatever it takes: it waits out outages, and finds bad events by halving.
-// It returns ErrFenced, errStopped or the context's error, after which the caller must read the
+// It returns ErrFenced, errStopped, errAgain or the context's error, after which the caller must read the
 // offsets again.
 func (w *writer) write(ctx context.Context, b *batch) error {
+	if b.compacted != nil {
+		return w.writeCompacted(ctx, b)
+	}
 	for suspect := false; ; {
 		err := w.persist(ctx, b, suspect)
 		var rejected *rejection
@@ -167,7 +173,8 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect, brief bool) err
 
 // apply does a batch's part of a transaction, and fills in the rest of the handler's call.
 func (w *writer) apply(ctx context.Context, b *batch, call *Batch) (*sieve, error) {
-	call.Prepared, b.prepared = b.prepared, nil
+	began, prepared := time.Now(), b.prepared
+	b.prepared = nil
 	s, err := w.sift(ctx, call.Tx, b)
 	if err != nil {
 		return nil, err
@@ -175,9 +182,18 @@ func (w *writer) apply(ctx context.Context, b *batch, call *Batch) (*sieve, erro
 	if err := s.store(ctx, call.Tx); err != nil {
 		return s, err
 	}
-	call.Events = s.apply
 	defer func() { call.Events, call.Prepared = nil, nil }()
-	return s, w.handle(ctx, call)
+	if b.compacted != nil {
+		if err := w.applyCompacted(ctx, s, call); err != nil {
+			return s, err
+		}
+	}
+	if len(s.apply) > 0 {
+		call.Events, call.Prepared = s.apply, prepared
+	}
+	err = w.handle(ctx, call)
+	w.timed(b, time.Since(began))
+	return s, err
 }
 
 func (w *writer) handle(ctx context.Context, call *Batch) (err error) {

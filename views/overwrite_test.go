@@ -2,6 +2,8 @@ package views_test
 
 import (
 	"context"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -76,6 +78,76 @@ func TestAWriteCountsIfTheLaterOneOfItsKeyIsLeftOutOfThePreparedBatch(t *testing
 	rows, err := r.Table(ctx, "shelves")
 	require.NoError(t, err)
 	assert.Equal(t, []string{`{"id": 1, "label": "first"}`}, rows)
+}
+
+func TestACompactedBatchGivesWhatItsEventsWouldHave(t *testing.T) {
+	t.Parallel()
+	ctx, env := t.Context(), newEnv(t)
+	writer, err := env.Registry.Register(ctx, "t-value", envelope(record("Value", "r", "string", "title", "string")))
+	require.NoError(t, err)
+	const definition = `
+projection: p
+topics: {t: {envelope: debezium}}
+tables: {t: {topic: t, key: [r], columns: {r: numeric, title: text}}}
+views: {sizes: {type: Size, from: t, group_by: {size: length(t.title)}, fields: {n: count(*), sum: sum(t.r)}}}`
+	plain, err := rig.Live(ctx, env, parse(t, definition))
+	require.NoError(t, err)
+	compacted, err := rig.Live(ctx, env, parse(t, definition))
+	require.NoError(t, err)
+	handler := &compacting{Handler: compacted.Handler}
+	compacted.Handler = handler
+
+	random, offset := rand.New(rand.NewPCG(1, 2)), int64(0)
+	// The last events are refused: a key in another spelling, and a value that Debezium left out.
+	for _, last := range []row{nil, nil, {"r": "7.00", "title": "scaled"}, {"r": "7", "title": "__debezium_unavailable_value"}} {
+		var changes []row
+		for range 300 {
+			value := row{"r": strconv.Itoa(random.IntN(60)), "title": strings.Repeat("x", random.IntN(40))}
+			changes = append(changes, []row{{"op": "u", "after": value}, {"op": "d", "before": value}}[random.IntN(4)/3])
+		}
+		if last != nil {
+			changes = append(changes, row{"op": "u", "after": row{"r": "7", "title": "kept"}}, row{"op": "u", "after": last})
+		}
+		var records []projector.Record
+		for _, change := range changes {
+			value, err := writer.Encode(change)
+			require.NoError(t, err)
+			records, offset = append(records, projector.Record{Topic: "t", Offset: offset, Value: value}), offset+1
+		}
+		require.NoError(t, plain.Commit(ctx, records))
+		require.NoError(t, compacted.Commit(ctx, records))
+		require.NoError(t, plain.Equal(ctx, compacted))
+		require.NoError(t, compacted.Verify(ctx))
+		if last == nil {
+			assert.LessOrEqual(t, handler.rows, 60)
+			assert.Greater(t, handler.parts, 2)
+		}
+		assert.Equal(t, last != nil, handler.refused)
+	}
+}
+
+// compacting takes a batch as far as it can through a compaction of small parts.
+type compacting struct {
+	projector.Handler
+	rows, parts int
+	refused     bool
+}
+
+func (h *compacting) Apply(ctx context.Context, b *projector.Batch) error {
+	c, rest := h.Handler.(projector.Compactor).NewCompaction(), b.Events
+	for len(rest) > 0 && c.Add(rest[0]) {
+		rest = rest[1:]
+	}
+	h.rows, _ = c.Size()
+	h.parts, h.refused = 0, len(rest) > 0
+	for part := range c.Drain(8 << 10) {
+		h.parts++
+		if err := h.Handler.Apply(ctx, &projector.Batch{Tx: b.Tx, Events: []*projector.Event{part}, More: true}); err != nil {
+			return err
+		}
+	}
+	b.Events = rest
+	return h.Handler.Apply(ctx, b)
 }
 
 // withoutLast drops a batch's last event after Prepare, as a load does a duplicate.

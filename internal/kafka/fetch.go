@@ -29,6 +29,8 @@ type outcome struct {
 	// failed holds the partitions to try again after a new look at the cluster, and err a reason.
 	failed []Partition
 	err    error
+	// behind counts the partitions with committed records that did not fit.
+	behind int32
 }
 
 func (o *outcome) fail(c *Client, p Partition, err error) {
@@ -118,8 +120,12 @@ func (b broker) fetch(ctx context.Context, sources []source, partitionBytes, all
 			case p.DivergingEpoch.EndOffset >= 0:
 				got.chunks = append(got.chunks, truncated(s.Position, min(p.DivergingEpoch.EndOffset, s.Offset)))
 			default:
-				if chunk := walk(s.Position, s.currentID, p); chunk.Next.Offset > s.Offset || chunk.Err != nil {
+				chunk := walk(s.Position, s.currentID, p)
+				if chunk.Next.Offset > s.Offset || chunk.Err != nil {
 					got.chunks = append(got.chunks, chunk)
+				}
+				if chunk.Err == nil && chunk.Next.Offset < chunk.End {
+					got.behind++
 				}
 			}
 		}

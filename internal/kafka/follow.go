@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/viewfold/viewfold/internal/retry"
@@ -14,17 +15,32 @@ const (
 	// longPoll is how long a broker holds a fetch that finds nothing. A record ends the wait at once.
 	longPoll = 5 * time.Second
 	// firstBytes is the size of a response after a pause. Many idle followers may all wake at once.
-	firstBytes = 512 << 10
+	firstBytes  = 512 << 10
+	longestTurn = 3 * time.Second
 	// calm is how long things must go well for the next failure to count as a first one.
 	calm = 10 * time.Second
 )
 
+// Backlog is what a follower knows before a fetch.
+type Backlog struct {
+	// More is set if some broker has records that did not fit, and Stayed if this one goes on with the same partition.
+	More, Stayed bool
+}
+
+// Want says how to fetch a backlog.
+type Want struct {
+	// Bytes is the most of a response, before decompression.
+	Bytes int
+	// Stay lets a partition keep its turn, for up to longestTurn.
+	Stay bool
+}
+
 // Follow calls emit with each new chunk until ctx ends, one call at a time and in each partition's
 // order. While emit blocks, nothing more is fetched. A chunk with an Err is its partition's last.
-// Size gives the most bytes of a response, before decompression.
+// Want is asked before each fetch.
 // Outages and leader changes are logged and waited out, and hold up only the partitions they touch.
-func (c *Client) Follow(ctx context.Context, from []Position, size func() int, log *slog.Logger, emit func(Chunk)) {
-	f := &follower{Client: c, size: size, emit: emit, at: map[Partition]Position{}, stop: func() {}}
+func (c *Client) Follow(ctx context.Context, from []Position, want func(Backlog) Want, log *slog.Logger, emit func(Chunk)) {
+	f := &follower{Client: c, want: want, emit: emit, at: map[Partition]Position{}, stop: func() {}}
 	for _, p := range from {
 		f.at[p.Partition] = p
 	}
@@ -49,9 +65,11 @@ func persist(ctx context.Context, log *slog.Logger, what string, fn func() error
 
 type follower struct {
 	*Client
-	size  func() int
+	want  func(Backlog) Want
 	loops sync.WaitGroup
 	stop  context.CancelFunc
+	// behind counts the partitions whose last fetch left records.
+	behind atomic.Int32
 
 	// mu is held during emit. at holds the partitions that are not lost.
 	mu   sync.Mutex
@@ -97,10 +115,14 @@ func (f *follower) round(ctx context.Context, order []Position) error {
 }
 
 func (f *follower) loop(ctx context.Context, leader broker, sources []source, failures chan<- error) {
-	for last := 0; len(sources) > 0 && ctx.Err() == nil; {
+	turn, last, stayed := time.Now(), 0, false
+	var behind int32
+	defer func() { f.behind.Add(-behind) }()
+	for len(sources) > 0 && ctx.Err() == nil {
 		// In a backlog one partition may take the whole response, in turns. A key's records are in
 		// one partition, so long runs fold into fewer writes.
-		size := min(max(2*last, firstBytes), f.size())
+		want, first := f.want(Backlog{More: f.behind.Load() > 0, Stayed: stayed}), sources[0].Partition
+		size := min(max(2*last, firstBytes), want.Bytes)
 		got := leader.fetch(ctx, sources, size, size, longPoll)
 		if got.err != nil {
 			select {
@@ -109,17 +131,25 @@ func (f *follower) loop(ctx context.Context, leader broker, sources []source, fa
 			}
 		}
 		f.deliver(ctx, got.chunks)
+		f.behind.Add(got.behind - behind)
 		// Only a response's first batch may exceed its partition's share. So those that were
 		// served go to the back, or a busy partition would starve one with large batches.
 		sources = slices.DeleteFunc(sources, func(s source) bool { return slices.Contains(got.failed, s.Partition) })
-		last = 0
+		last, stayed, behind = 0, false, got.behind
 		for _, chunk := range got.chunks {
 			last += chunk.Bytes
 			i := slices.IndexFunc(sources, func(s source) bool { return s.Partition == chunk.From.Partition })
 			served := sources[i]
-			if sources, served.Position = slices.Delete(sources, i, i+1), chunk.Next; chunk.Err == nil {
+			switch sources, served.Position = slices.Delete(sources, i, i+1), chunk.Next; {
+			case chunk.Err != nil:
+			case want.Stay && chunk.Bytes > size/2 && time.Since(turn) < longestTurn:
+				sources, stayed = slices.Insert(sources, 0, served), served.Partition == first
+			default:
 				sources = append(sources, served)
 			}
+		}
+		if !stayed {
+			turn = time.Now()
 		}
 	}
 }

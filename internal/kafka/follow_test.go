@@ -28,10 +28,14 @@ type feed struct {
 }
 
 func (r *rig) follow() *feed {
+	return r.followAs(func(kafka.Backlog) kafka.Want { return kafka.Want{Bytes: 1 << 20} })
+}
+
+func (r *rig) followAs(want func(kafka.Backlog) kafka.Want) *feed {
 	from := r.starts()
 	f := &feed{rig: r, chunks: make(chan kafka.Chunk), at: r.starts(), seen: make([][]string, len(from))}
 	r.background(func(ctx context.Context, log *slog.Logger) {
-		r.client.Follow(ctx, from, func() int { return 1 << 20 }, log, func(chunk kafka.Chunk) {
+		r.client.Follow(ctx, from, want, log, func(chunk kafka.Chunk) {
 			select {
 			case f.chunks <- chunk:
 			case <-ctx.Done():
@@ -128,6 +132,27 @@ func TestABusyPartitionDoesNotStarveOneWithLargeRecords(t *testing.T) {
 	f := r.follow()
 	f.await(1, []string{large})
 	assert.Less(t, len(f.seen[0]), backlog)
+}
+
+func TestAPartitionThatKeepsItsTurnIsReadToItsEndAndTheBacklogsEndIsTold(t *testing.T) {
+	t.Parallel()
+	r, _ := fakeRig(t, 2, kfake.NumBrokers(1))
+	producer, large := r.other(kgo.ProducerBatchCompression(kgo.NoCompression())), strings.Repeat(rand.Text(), 4000)
+	for i := range int32(6) {
+		r.writeWith(producer, i%2, large)
+	}
+	told := make(chan kafka.Backlog, 8)
+	f := r.followAs(func(b kafka.Backlog) kafka.Want {
+		told <- b
+		return kafka.Want{Bytes: len(large), Stay: true}
+	})
+	var order []int32
+	var more []bool
+	for receive(t, told); len(order) < 6; {
+		order, more = append(order, f.next().From.Index), append(more, receive(t, told).More)
+	}
+	assert.Equal(t, []int32{0, 0, 0, 1, 1, 1}, order)
+	assert.Equal(t, []bool{true, true, true, true, true, false}, more)
 }
 
 func TestFollowSendsOneFetchForEachArrivalAndNoneWhileEmitBlocks(t *testing.T) {

@@ -81,6 +81,12 @@ func (b *logBuffer) String() string {
 	return b.text.String()
 }
 
+func (b *logBuffer) reset() {
+	b.Lock()
+	defer b.Unlock()
+	b.text.Reset()
+}
+
 func newLibrary(t *testing.T, bookConfig ...string) *library {
 	t.Helper()
 	t.Parallel()
@@ -94,7 +100,7 @@ func openLibrary(t *testing.T, url string, bookConfig ...string) *library {
 	var err error
 	l.Env, err = projector.Connect(t.Context(), projector.Config{
 		DatabaseURL: url, Kafka: projector.KafkaConfig{Brokers: l.brokers}, Registry: schema.Config{URL: testenv.Registry(t)},
-		Log: slog.New(slog.NewTextHandler(l.log, nil)),
+		Log: slog.New(slog.NewTextHandler(l.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

@@ -85,8 +85,19 @@ func (h handler) NewDecoder() projector.Decoder { return h.Fold.NewDecoder(h.env
 
 func (h handler) Prepare(events []*projector.Event) any { return h.Fold.Prepare(events) }
 
+func (h handler) NewCompaction() projector.Compaction { return h.Fold.NewCompaction() }
+
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
-	b.More = b.More && h.bulk // a refresh needs every row in its table
+	if b.More && !b.Loading {
+		// Each part is refreshed by itself, and locks must come in one order and in their final mode.
+		for _, v := range h.Views.Stored() {
+			if err := v.Lock(ctx, b.Tx); err != nil {
+				return err
+			}
+		}
+	}
+	defer func(more bool) { b.More = more }(b.More)
+	b.More = b.More && b.Loading && h.bulk // a refresh needs every row in its table
 	changes, err := h.Fold.Apply(ctx, b)
 	if err != nil || b.Loading && h.bulk {
 		return err

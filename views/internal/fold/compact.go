@@ -1,0 +1,131 @@
+package fold
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"hash/maphash"
+	"iter"
+	"slices"
+
+	"github.com/viewfold/viewfold/internal/cell"
+	"github.com/viewfold/viewfold/projector"
+)
+
+const (
+	pageBytes = 64 << 10
+	// An entry starts with the number of its action and the room for its tuple.
+	entryHeader = 6
+	// placeBytes is about what a map takes for each of its places.
+	placeBytes = 28
+	// rowBytes is about what a plan takes for each row, beside copies of its tuple.
+	rowBytes = 400
+)
+
+// A compaction keeps the last op on each row of tables where that op decides all of the row. Its
+// entries lie in pages with no pointers, which cost the garbage collector nothing.
+type compaction struct {
+	actions []*action
+	pages   [][]byte
+	// places finds an entry by a hash of its table and key.
+	places      map[uint64]place
+	seed        maphash.Seed
+	key         []byte
+	rows, bytes int
+}
+
+type place struct{ page, at uint32 }
+
+// NewCompaction returns an empty compaction, whose events suit [Fold.Apply].
+func (f *Fold) NewCompaction() projector.Compaction {
+	return &compaction{places: map[uint64]place{}, seed: maphash.MakeSeed()}
+}
+
+func (c *compaction) Size() (rows, bytes int) { return c.rows, c.bytes }
+
+// Add may take some ops of an event that it refuses. To apply those twice does no harm.
+func (c *compaction) Add(e *projector.Event) bool {
+	for _, o := range opsOf(e) {
+		if o.verb == truncate || len(o.table.shapes) > 1 || !o.table.overwrites.Load() || !c.put(o) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *compaction) put(o op) bool {
+	c.key = c.key[:0]
+	rest := o.tuple
+	for _, i := range o.table.Key {
+		var value []byte
+		value, _, rest = cell.Next(rest)
+		c.key = cell.Append(c.key, o.table.Columns[i].Type.Key(value))
+	}
+	hash := maphash.Bytes(c.seed, c.key) + uint64(o.table.number)
+	p, known := c.places[hash]
+	if !known {
+		p, c.rows, c.bytes = c.grow(hash, len(o.tuple)), c.rows+1, c.bytes+placeBytes
+	} else if last := c.opAt(p); last.table != o.table || !bytes.HasPrefix(last.tuple, o.tuple[:len(o.tuple)-len(rest)]) {
+		return false // another key has the hash, or this one was spelled another way
+	} else if len(last.tuple) < len(o.tuple) {
+		p = c.grow(hash, len(o.tuple))
+	}
+	n := slices.Index(c.actions, o.action)
+	if n < 0 {
+		n, c.actions = len(c.actions), append(c.actions, o.action)
+	}
+	entry := c.pages[p.page][p.at:]
+	binary.BigEndian.PutUint16(entry, uint16(n))
+	copy(entry[entryHeader:], o.tuple)
+	return true
+}
+
+// grow adds an entry, with some room to spare for a longer tuple.
+func (c *compaction) grow(hash uint64, size int) place {
+	room := size + size/32 + 2
+	if n := len(c.pages); n == 0 || cap(c.pages[n-1])-len(c.pages[n-1]) < entryHeader+room {
+		page := make([]byte, 0, max(pageBytes, entryHeader+room))
+		c.pages, c.bytes = append(c.pages, page), c.bytes+cap(page)
+	}
+	n := len(c.pages) - 1
+	at := len(c.pages[n])
+	c.pages[n], c.places[hash] = c.pages[n][:at+entryHeader+room], place{uint32(n), uint32(at)}
+	binary.BigEndian.PutUint32(c.pages[n][at+2:], uint32(room))
+	return place{uint32(n), uint32(at)}
+}
+
+// opAt returns an entry's op, whose tuple runs on to the end of its room.
+func (c *compaction) opAt(p place) op {
+	entry := c.pages[p.page][p.at:]
+	return op{c.actions[binary.BigEndian.Uint16(entry)], entry[entryHeader:][:binary.BigEndian.Uint32(entry[2:])]}
+}
+
+// Drain goes by table and nearly by key, so that each part works on its own pages of the index.
+func (c *compaction) Drain(most int) iter.Seq[*projector.Event] {
+	type item struct {
+		table int
+		short uint64
+		place
+	}
+	return func(yield func(*projector.Event) bool) {
+		items := make([]item, 0, c.rows)
+		for _, p := range c.places {
+			o := c.opAt(p)
+			items = append(items, item{o.table.number, short(o.tuple), p})
+		}
+		c.places = nil
+		slices.SortFunc(items, func(a, b item) int { return cmp.Or(a.table-b.table, cmp.Compare(a.short, b.short)) })
+		ops, size := new([]op), 0
+		for _, it := range items {
+			if size >= most {
+				if !yield(&projector.Event{Data: ops}) {
+					return
+				}
+				ops, size = new(make([]op, 0, len(*ops))), 0
+			}
+			o := c.opAt(it.place)
+			*ops, size = append(*ops, o), size+rowBytes+2*len(o.tuple)
+		}
+		yield(&projector.Event{Data: ops})
+	}
+}
