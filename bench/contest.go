@@ -133,6 +133,28 @@ func (t *trial) againstPeers(ctx context.Context) error {
 	})
 }
 
+// growth runs each workload at a tenth of the size, and then at the whole.
+func (t *trial) growth(ctx context.Context) error {
+	size := t.size
+	for _, w := range t.workloads {
+		var bySize [2][]result
+		for i, size := range []int{max(size/10, 1), size} {
+			var err error
+			t.size = size
+			if bySize[i], err = t.contest(ctx, w, t.contenders()); err != nil {
+				return err
+			}
+		}
+		lines := []string{"\tevents/s at a tenth\t" + resultColumns + "\ttime per event"}
+		for i, large := range bySize[1] {
+			small := bySize[0][i].perSecond()
+			lines = append(lines, fmt.Sprintf("%s\t%.0f\t%s\t%.2fx", large.name, small, large.cells(), small/large.perSecond()))
+		}
+		table(lines...)
+	}
+	return nil
+}
+
 func (t *trial) workers(ctx context.Context) error {
 	return t.eachWorkload(ctx, []contender{{viewfold, 1}, {viewfold, 2}, {viewfold, 4}}, func(results []result) []string {
 		lines := []string{"workers\t" + resultColumns + "\tratio\ttime waiting for view locks"}

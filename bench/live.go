@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/viewfold/viewfold/examples/shop"
 )
@@ -16,6 +17,8 @@ const fingerprint = `
 		id, status, extract(epoch FROM placed_at), trim_scale(refunded), customer_id, customer_name, total, to_jsonb(items))::text, 0))
 	FROM shop.orders`
 
+const replayToSwap = `SELECT swapped_at - created_at FROM viewfold.projections p JOIN viewfold.versions v ON v.id = p.live`
+
 // stage is one timed command. The stages of a contender follow each other in one database.
 type stage struct {
 	name    string
@@ -23,6 +26,9 @@ type stage struct {
 	events  int
 	// runs starts with one that does not count: it pays for the first use of memory and of log files.
 	runs []cost
+	// working, if set, selects the part of the time that is not the process's start and end. Each run's goes to worked.
+	working string
+	worked  []time.Duration
 }
 
 func (t *trial) live(ctx context.Context) error {
@@ -43,7 +49,7 @@ func (t *trial) live(ctx context.Context) error {
 		{{name: "hand-written", command: t.program("baseline", shop.Topics(t.prefix)...), events: t.size}},
 		{
 			{name: "Viewfold live", command: t.catchUp(orders), events: t.size},
-			{name: "Viewfold rebuild", command: t.program("projector", "rebuild", "shop", "--views", orders), events: warmEvents + t.size},
+			{name: "Viewfold rebuild", command: t.program("projector", "rebuild", "shop", "--views", orders), events: warmEvents + t.size, working: replayToSwap},
 		},
 		{{name: "Viewfold live, with the customers view too", command: t.catchUp(whole), events: t.size}},
 		{{name: "the same from Go handlers", command: handlers, events: t.size}},
@@ -75,6 +81,10 @@ func (t *trial) live(ctx context.Context) error {
 		for _, s := range stages {
 			c := typical(s.runs[1:])
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%.2fx", s.name, c.columns(s.events), c.rate(s.events)/baseline))
+			if s.working != "" {
+				c = cost{elapsed: median(s.worked[1:])}
+				rows = append(rows, fmt.Sprintf("  from its replay's start to the swap\t%.2f\t%.0f\t\t\t\t%.2fx", c.elapsed.Seconds(), c.rate(s.events), c.rate(s.events)/baseline))
+			}
 		}
 	}
 	table(rows...)
@@ -101,7 +111,13 @@ func (t *trial) race(ctx context.Context, warm string, stages []*stage, want *st
 		if got != *want {
 			return fmt.Errorf("%s gave %s, and the hand-written consumer %s", s.name, got, *want)
 		}
-		s.runs = append(s.runs, c)
+		if s.runs = append(s.runs, c); s.working != "" {
+			worked, err := selectOne[time.Duration](ctx, t, "race", s.working)
+			if err != nil {
+				return err
+			}
+			s.worked = append(s.worked, worked)
+		}
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ var benchmarks = []benchmark{
 	{"live", "events: live and rebuild beside a hand-written consumer", 500_000, (*trial).live},
 	{"peers", "events a round: --workloads beside --peers", 500_000, (*trial).againstPeers},
 	{"latency", "events a round: delay at a steady rate, and idle CPU, beside --peers", 200_000, (*trial).latency},
+	{"growth", "events a round: --workloads beside themselves at a tenth of that", 5_000_000, (*trial).growth},
 	{"workers", "events a round: --workloads with 1, 2 and 4 workers", 500_000, (*trial).workers},
 	{"scale", "events: a build of a tenth of them beside a build of all", 10_000_000, (*trial).scale},
 	{"graphql", "events: requests a second beside PostGraphile", 300_000, (*trial).graphQL},
