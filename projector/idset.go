@@ -82,6 +82,11 @@ func compareIDs(a, b []byte) int {
 // sorted returns the ids in order, and leaves the set unfit for use.
 func (s *idSet) sorted() []idSlot {
 	used := slices.DeleteFunc(s.slots, func(slot idSlot) bool { return slot.seen == 0 })
-	slices.SortFunc(used, func(a, b idSlot) int { return compareIDs(a.id[:], b.id[:]) })
+	// All but the few that wrapped around are close to their places, so an insertion sort is the quickest.
+	for i := len(used) - 2; i >= 0; i-- {
+		for j := i; j+1 < len(used) && compareIDs(used[j].id[:], used[j+1].id[:]) > 0; j++ {
+			used[j], used[j+1] = used[j+1], used[j]
+		}
+	}
 	return used
 }

@@ -26,6 +26,7 @@ func (l Lease) Load(ctx context.Context) error {
 		if err != nil || through && backlog < smallBacklog {
 			return err
 		}
+		l.loaded.Store(nil)
 		// The offsets are read first. So if a commit lands or is lost in between, they fence the next batch.
 		if err := w.openMemory(ctx, backlog); err != nil {
 			return err
@@ -44,6 +45,7 @@ func (l Lease) Load(ctx context.Context) error {
 			w.careful = true
 		case err == nil, errors.Is(err, errStopped):
 			through = true
+			l.loaded.Store(w.memory)
 		default:
 			return err
 		}

@@ -95,7 +95,7 @@ func (w *writer) makeRoom(ctx context.Context, more int) error {
 	}
 	w.memory = nil
 	return retry.Forever(ctx, w.Log, "index event ids", func() error {
-		err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) error { return IndexInbox(ctx, tx, w.ID) })
+		err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) error { return indexInbox(ctx, tx, w.ID, nil) })
 		if errors.Is(err, ErrFenced) {
 			return retry.Stop(err)
 		}
@@ -103,22 +103,29 @@ func (w *writer) makeRoom(ctx context.Context, more int) error {
 	})
 }
 
-// IndexInbox fills a consumer's inbox and builds its index, which a load leaves until last.
-func IndexInbox(ctx context.Context, tx pgx.Tx, id int32) error {
+// IndexInbox fills the consumer's inbox and builds its index, which a load leaves until last.
+// [SetState] does so too, but this can run beside other work.
+func (l Lease) IndexInbox(ctx context.Context, tx pgx.Tx) error {
+	return indexInbox(ctx, tx, l.consumer.ID, l.loaded.Swap(nil))
+}
+
+// indexInbox reads the staged ids unless they are given.
+func indexInbox(ctx context.Context, tx pgx.Tx, id int32, set *idSet) (err error) {
 	var loaded bool
 	if err := tx.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", staged(id)).Scan(&loaded); err != nil {
 		return err
 	}
-	if loaded {
-		set, err := readStaged(ctx, tx, id, 0)
-		if err != nil {
+	if loaded && set == nil {
+		if set, err = readStaged(ctx, tx, id, 0); err != nil {
 			return err
 		}
+	}
+	if loaded {
 		ids := set.sorted()
 		if err := copyIDs(ctx, tx, id, len(ids), func(i int) ([]byte, uint32) { return ids[i].id[:], ids[i].seen }); err != nil {
 			return err
 		}
 	}
-	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", staged(id), id, catalog.Inbox(id)))
+	_, err = tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", staged(id), id, catalog.Inbox(id)))
 	return err
 }

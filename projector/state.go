@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -72,7 +73,7 @@ func SetState(ctx context.Context, tx pgx.Tx, id int32, state State) error {
 		return err
 	}
 	if state == Running {
-		if err := IndexInbox(ctx, tx, id); err != nil {
+		if err := indexInbox(ctx, tx, id, nil); err != nil {
 			return err
 		}
 	}
@@ -113,6 +114,8 @@ func Rewind(ctx context.Context, tx pgx.Tx, id int32) error {
 type Lease struct {
 	consumer *Consumer
 	token    *uuid.UUID
+	// loaded holds the staged ids, if a load has just left them in memory.
+	loaded *atomic.Pointer[idSet]
 }
 
 // WithLease calls fn if no other process holds the lease, and reports whether it did. The context
@@ -137,7 +140,7 @@ func (c *Consumer) WithLease(ctx context.Context, fn func(context.Context, Lease
 			}
 		}
 	}()
-	err := fn(held, Lease{c, &token})
+	err := fn(held, Lease{c, &token, new(atomic.Pointer[idSet])})
 	if err != nil && held.Err() != nil {
 		err = context.Cause(held)
 	}

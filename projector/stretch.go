@@ -11,7 +11,7 @@ import (
 
 const (
 	// stretchTime is how long a load's transaction takes on more batches.
-	stretchTime = time.Second
+	stretchTime = 2 * time.Second
 	// mostInBatch bounds the events of a load's batch.
 	mostInBatch = loadBatchBytes/eventOverhead + 1
 )

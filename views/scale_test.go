@@ -183,3 +183,52 @@ func TestABuildNamesTheRowThatAViewCannotTake(t *testing.T) {
 	_, err = rig.Build(t.Context(), c.env, parse(t, grouped), records)
 	assert.ErrorContains(t, err, "view labels: ERROR: division by zero")
 }
+
+func TestABuildGroupsChildrenByKeyAndDoesNotFailOnOnesWithNoParent(t *testing.T) {
+	t.Parallel()
+	const definition = `
+projection: shelved
+tables:
+  shelves: {topic: shelves, key: id, columns: {id: integer, label: text}}
+  books:
+    topic: books
+    key: [shelf_id, line]
+    columns: {shelf_id: integer, line: {type: integer, from: $index}, price: {type: integer, from: $item}}
+    each: prices
+views:
+  shelves:
+    type: Shelf
+    from: shelves
+    fields:
+      id: shelves.id
+      n: {from: books, match: {shelf_id: shelves.id}, value: count(*)}
+      most: {from: books, match: {shelf_id: shelves.id}, value: max(price) + shelves.id}
+      books: {type: Book, from: books, match: {shelf_id: shelves.id}, order_by: [price DESC], fields: {share: 60 / price}}`
+	const shelves = 4000 // of long labels, so that the fill has several slices
+	for name, orphanPrice := range map[string]int{"with a sound orphan": 1, "with an orphan that divides by zero": 0} {
+		t.Run(name, func(t *testing.T) {
+			ctx, c := t.Context(), &crowd{t: t, env: newEnv(t)}
+			records := c.records("shelves", shelves, func(i int) row { return row{"id": i, "label": strings.Repeat("x", 300)} })
+			writer, err := c.env.Registry.Register(ctx, "books", record("Books", "shelfId", "int", "prices", array(`"int"`)))
+			require.NoError(t, err)
+			for i := range shelves + 1 {
+				prices := []any{2, 5, 3}[:i%4]
+				if i == shelves {
+					prices = []any{orphanPrice}
+				}
+				value, err := writer.Encode(row{"shelfId": i, "prices": prices})
+				require.NoError(t, err)
+				records = append(records, c.history.Append(projector.Record{Topic: "books", Value: value}))
+			}
+			r, err := rig.Build(ctx, c.env, parse(t, definition), records)
+			require.NoError(t, err)
+			require.True(t, r.Views.All[0].FillsByKey())
+			require.NoError(t, r.Verify(ctx))
+			rows, err := r.View(ctx, "shelves")
+			require.NoError(t, err)
+			require.Len(t, rows, shelves)
+			assert.JSONEq(t, `{"id": 0, "n": 0, "most": null, "books": []}`, rows[0])
+			assert.JSONEq(t, `{"id": 3, "n": 3, "most": 8, "books": [{"share": 12}, {"share": 20}, {"share": 30}]}`, rows[3])
+		})
+	}
+}

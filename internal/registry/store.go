@@ -42,9 +42,11 @@ func (s store) texts(ctx context.Context, ref Ref) (texts []string, err error) {
 }
 
 func (s store) keep(ctx context.Context, ref Ref, texts []string) error {
+	// A conflict locks its row, and the commit would then wait for the disk.
 	_, err := s.row(ctx, `
-		INSERT INTO viewfold.schemas AS old (context, id, texts) VALUES ($1, $2, $3)
-		ON CONFLICT (context, id) DO UPDATE SET texts = excluded.texts WHERE old.texts <> excluded.texts`,
+		INSERT INTO viewfold.schemas (context, id, texts)
+		SELECT $1::text, $2::text, $3::text[] EXCEPT SELECT context, id, texts FROM viewfold.schemas WHERE context = $1 AND id = $2
+		ON CONFLICT (context, id) DO UPDATE SET texts = excluded.texts`,
 		[]any{s.context, ref.String(), texts})
 	return err
 }

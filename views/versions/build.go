@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -48,7 +47,12 @@ func (k *keeper) buildWith(ctx context.Context, v *version, e *engine.Engine, bu
 		if err := fill(b, ctx); err != nil {
 			return err
 		}
-		return lease.Transact(ctx, false, func(tx pgx.Tx) error { return projector.SetState(ctx, tx, v.id, projector.Running) })
+		return lease.Transact(ctx, false, func(tx pgx.Tx) error {
+			if err := lease.IndexInbox(ctx, tx); err != nil { // SetState would read the ids into memory a second time
+				return err
+			}
+			return projector.SetState(ctx, tx, v.id, projector.Running)
+		})
 	})
 	if !took && err == nil {
 		return errBusy
@@ -85,10 +89,7 @@ func (b *build) inBulk(ctx context.Context) error {
 		return err
 	}
 	b.Log.Info("building the views", "version", b.version.number)
-	err = b.Fill(ctx, b.lease, func(ctx context.Context, tx pgx.Tx) error {
-		debug.FreeOSMemory() // the replay's, before its event ids are read again
-		return projector.IndexInbox(ctx, tx, b.version.id)
-	})
+	err = b.Fill(ctx, b.lease)
 	if !postgres.BadData(err) || b.version.copiedFrom == nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// Statements run side by side already, so only a large table is worth more processes.
-	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL min_parallel_table_scan_size = '256MB'"
+	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '32MB'; SET LOCAL min_parallel_table_scan_size = '256MB'"
 	// A small sample is enough to plan with. Autovacuum takes a larger one later.
 	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
 	// In a child query, a hash or merge join would read the whole of its other table for each parent.
@@ -105,7 +105,7 @@ func (e *Engine) afterIndexes() (list []string) {
 // through, those that can be built while they run, and those that must wait for them.
 func (e *Engine) index(tables []string) (before, beside, after []step) {
 	for _, index := range e.Views.Indexes {
-		switch create := statements(index.Create(false)); {
+		switch create := statements("SET LOCAL maintenance_work_mem = "+sqltext.Literal(index.SortMemory()), index.Create(false)); {
 		case !slices.Contains(tables, index.Table):
 		case index.ForSelect:
 			before = append(before, create)
@@ -125,9 +125,8 @@ func analyzeAll(tables []string) (steps []step) {
 	return steps
 }
 
-// Fill builds the cleared views from the full tables, and then their indexes. It also runs the
-// extra step meanwhile.
-func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) error {
+// Fill builds the cleared views from the full tables, and then their indexes. The inbox is indexed meanwhile.
+func (e *Engine) Fill(ctx context.Context, lease projector.Lease) error {
 	helpers, views := e.derived()
 	var fillHelpers, fillViews []step
 	var sampled []string
@@ -136,19 +135,11 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 			fillHelpers = append(fillHelpers, named(v, statements(list...)))
 		}
 		sampled = append(sampled, v.Sampled())
-		var pages int64
-		if err := e.env.DB.QueryRow(ctx, viewsql.PagesSQL, v.Root()).Scan(&pages); err != nil {
+		steps, err := e.fillSteps(ctx, lease, v)
+		if err != nil {
 			return err
 		}
-		// A root that is a helper has no pages yet, so the last slice is open at its end.
-		n := min(int64(max(runtime.NumCPU(), 2)), connections, pages/leastPages+1)
-		for i := range n {
-			to := pages * (i + 1) / n
-			if i == n-1 {
-				to = math.MaxUint32
-			}
-			fillViews = append(fillViews, named(v, statements(byLookups, v.Fill(pages*i/n, to))))
-		}
+		fillViews = append(fillViews, steps...)
 	}
 	tables := e.Fold.Relations()
 	onTables, besideOnTables, afterOnTables := e.index(tables)
@@ -156,7 +147,7 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 	_, onViews, _ := e.index(views)
 	// ANALYZE waits while an index of its table is built, so the two never share a stage.
 	tasks, all := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return together(all, lease, extra) })
+	tasks.Go(func() error { return together(all, lease, lease.IndexInbox) })
 	tasks.Go(func() error {
 		if err := stages(all, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
 			return err
@@ -170,6 +161,40 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease, extra step) er
 		return err
 	}
 	return together(ctx, lease, statements(e.afterIndexes()...))
+}
+
+// fillSteps returns steps that each fill a slice of a view.
+func (e *Engine) fillSteps(ctx context.Context, lease projector.Lease, v *viewsql.View) (steps []step, err error) {
+	var pages int64
+	if err := e.env.DB.QueryRow(ctx, viewsql.PagesSQL, v.Root()).Scan(&pages); err != nil {
+		return nil, err
+	}
+	n := min(int64(max(runtime.NumCPU(), 2)), connections, pages/leastPages+1)
+	if !v.FillsByKey() {
+		for i := range n {
+			to := pages * (i + 1) / n
+			if i == n-1 {
+				to = math.MaxUint32 // a root that is a helper has no pages yet
+			}
+			steps = append(steps, named(v, statements(byLookups, v.Fill(pages*i/n, to))))
+		}
+		return steps, nil
+	}
+	var bounds []string
+	err = lease.Transact(ctx, false, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, v.Bounds(pages, n), pgx.QueryExecModeExec).Scan(&bounds)
+	})
+	for i := range len(bounds) + 1 {
+		grouped, plain := v.FillByKey(bounds, i)
+		steps = append(steps, named(v, func(ctx context.Context, tx pgx.Tx) error {
+			err := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return Exec(ctx, tx, grouped) })
+			if postgres.BadData(err) {
+				return Exec(ctx, tx, byLookups, plain)
+			}
+			return err
+		}))
+	}
+	return steps, err
 }
 
 func stages(ctx context.Context, lease projector.Lease, stages ...[]step) error {

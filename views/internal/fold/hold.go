@@ -21,6 +21,8 @@ type newRows struct {
 	table   *Table
 	rowType uint32
 	rows    [][][]byte
+	// shorts are those of the rows' keys.
+	shorts []uint64
 }
 
 func (n newRows) insert(ctx context.Context, tx pgx.Tx) error {
@@ -53,24 +55,42 @@ func (p *plan) settle(ctx context.Context, tx pgx.Tx, held []newRows) (wait func
 	slices.SortFunc(held, func(a, b newRows) int { return len(a.rows) - len(b.rows) }) // so that PostgreSQL has work soon
 	for _, n := range held {
 		if i := slices.IndexFunc(p.states, func(s *state) bool { return s.Table == n.table }); i >= 0 {
-			n.rows = slices.DeleteFunc(n.rows, p.states[i].adopt)
+			n.rows = p.states[i].adopt(n)
 		}
 		left <- n
 	}
 	return inserting.Wait
 }
 
-func (s *state) adopt(cells [][]byte) bool {
-	for n, keys := range s.readKeys {
-		if len(keys) == 0 {
-			continue
+// adopt returns the rows that it leaves.
+func (s *state) adopt(n newRows) [][][]byte {
+	// Both lists are nearly in order, so most rows are told apart without a look at their cells.
+	next, left := make([]int, len(s.readKeys)), n.rows[:0]
+	for i, cells := range n.rows {
+		wanted := false
+		for shape, keys := range s.readKeys {
+			if by := s.shapes[shape]; len(keys) > 0 && !wanted && (by.columns[0] != s.Key[0] || seek(keys, &next[shape], n.shorts[i])) {
+				_, wanted = slices.BinarySearchFunc(keys, s.keyOf(by, cells), compareKeys)
+			}
 		}
-		if _, found := slices.BinarySearchFunc(keys, s.keyOf(s.shapes[n], cells), compareKeys); found {
+		if wanted {
 			s.restore(cells)
-			return true
+		} else {
+			left = append(left, cells)
 		}
 	}
-	return false
+	return left
+}
+
+// seek moves a place in sorted keys to a short, and reports whether a key has it.
+func seek(keys [][]byte, at *int, want uint64) bool {
+	if *at > 0 && short(keys[*at-1]) >= want {
+		*at, _ = slices.BinarySearchFunc(keys, want, func(key []byte, want uint64) int { return cmp.Compare(short(key), want) })
+	}
+	for *at < len(keys) && short(keys[*at]) < want {
+		*at++
+	}
+	return *at < len(keys) && short(keys[*at]) == want
 }
 
 // compareKeys is the order that state.sorted gives.

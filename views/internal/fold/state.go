@@ -45,7 +45,7 @@ type state struct {
 
 	// The fold ends in changes, new rows and the statements for all others, or in the failure of an event.
 	changes  *Changes
-	added    [][][]byte
+	added    newRows
 	writes   []postgres.Statement
 	failure  error
 	failedAt int

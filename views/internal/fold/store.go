@@ -68,7 +68,8 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 	var statements []postgres.Statement
 	var added []newRows
 	for _, s := range p.states {
-		statements, added, changes = append(statements, s.writes...), append(added, newRows{s.Table, s.rowType, s.added}), append(changes, s.changes)
+		s.added.table, s.added.rowType = s.Table, s.rowType
+		statements, added, changes = append(statements, s.writes...), append(added, s.added), append(changes, s.changes)
 	}
 	if err := postgres.Queue(ctx, b.Tx, statements...); err != nil {
 		for _, s := range p.states {
@@ -94,7 +95,9 @@ func (p *plan) store(ctx context.Context, b *projector.Batch) (changes []*Change
 func (s *state) compare(hold bool) {
 	changes := &Changes{Table: s.Table, Truncated: s.truncated, rowType: s.rowType}
 	var places []*[2][]byte
-	if s.added = make([][][]byte, 0, len(s.rows)); !hold {
+	if s.added.rows = make([][][]byte, 0, len(s.rows)); hold {
+		s.added.shorts = make([]uint64, 0, len(s.rows))
+	} else {
 		changes.Rows, places = make([]Change, 0, len(s.rows)), make([]*[2][]byte, 0, len(s.rows))
 	}
 	for _, r := range s.rows {
@@ -108,7 +111,8 @@ func (s *state) compare(hold bool) {
 			}
 		}
 		if r.old == nil && r.now != nil {
-			if s.added = append(s.added, r.now); hold {
+			if s.added.rows = append(s.added.rows, r.now); hold {
+				s.added.shorts = append(s.added.shorts, short(r.key))
 				continue
 			}
 		}
@@ -116,7 +120,7 @@ func (s *state) compare(hold bool) {
 			changes.Rows, places = append(changes.Rows, change), append(places, r.place)
 		}
 	}
-	if 2*len(s.added) < len(s.rows) {
+	if 2*len(s.added.rows) < len(s.rows) {
 		s.mergesLeft.Store(mergedBatches)
 	}
 	s.changes, s.writes = changes, append(s.rewrites(changes, places), s.writeFloors()...)

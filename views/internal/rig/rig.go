@@ -48,9 +48,7 @@ func Build(ctx context.Context, env projector.Env, p *views.Projection, batches 
 	if err := setState(projector.Loading); err != nil {
 		return nil, err
 	}
-	_, err = r.WithLease(ctx, func(ctx context.Context, lease projector.Lease) error {
-		return r.Fill(ctx, lease, func(context.Context, pgx.Tx) error { return nil })
-	})
+	_, err = r.WithLease(ctx, r.Fill)
 	if postgres.BadData(err) {
 		return nil, r.Transact(ctx, func(tx pgx.Tx) error { return r.Blame(ctx, tx, err) })
 	}

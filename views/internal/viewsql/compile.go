@@ -260,6 +260,7 @@ func (c *compiler) child(s scope, def views.Field) expr {
 	if e.object = o; limit == 0 {
 		e.listing = &listing{query: q, row: row.sql[kept], order: tail.sql[kept], arranges: q.members()}
 		e.listing.arranges.merge(tail.reads)
+		e.listing.alone = e.reads.closed(q.root()).within(q)
 	}
 	return e
 }

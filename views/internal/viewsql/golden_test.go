@@ -44,6 +44,10 @@ func TestTheShopsSQL(t *testing.T) {
 		keys := keysFrom(v.relation, "unnest($1)")
 		section(v.Name+": its meaning", v.Select())
 		section(v.Name+": in bulk", append(v.FillHelpers(), v.insertAll())...)
+		if v.FillsByKey() {
+			grouped, _ := v.FillByKey([]string{"1", "2"}, 1)
+			section(v.Name+": in bulk, by key", grouped)
+		}
 		for _, r := range v.routes {
 			if r.copy != nil {
 				section(v.Name+": a change to "+r.name, r.copy(v.marker(r.source)(&fold.Change{})))

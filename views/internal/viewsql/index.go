@@ -33,6 +33,18 @@ func (i Index) Create(concurrently bool) string {
 		map[bool]string{true: "UNIQUE "}[i.Unique], map[bool]string{true: "CONCURRENTLY "}[concurrently], sqltext.Name(i.Name), i.Table, i.Definition)
 }
 
+// SortMemory is the maintenance_work_mem to build the index with. A B-tree sorts fastest in runs that
+// fit the processor's cache, above all where many keys are equal. GIN gains by all that it gets.
+func (i Index) SortMemory() string {
+	switch {
+	case strings.HasPrefix(i.Definition, "USING"):
+		return "256MB"
+	case strings.HasPrefix(i.Definition, "(hashtext("):
+		return "4MB"
+	}
+	return "32MB"
+}
+
 // index makes sure that some index of a relation starts with the given terms, for a view's SELECT.
 // The first ones, up to equal, are only ever tested for equality.
 func (c *compiler) index(r *relation, terms []string, equal int) {

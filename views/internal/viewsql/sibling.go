@@ -13,6 +13,8 @@ type listing struct {
 	row, order string
 	// arranges is what decides which objects there are, and their order.
 	arranges reads
+	// alone is set if only the match reads the outer row, and there is no child query inside.
+	alone bool
 }
 
 // A totalling is a field of count, sum, avg, min and max over a child query that has no summary.
@@ -64,33 +66,47 @@ func (t *stored) selectFrom(fields []*field, conditions ...string) string {
 	var passes string
 	for i, f := range fields {
 		if f.listing != nil && len(t.members) == 0 && t.query.where == nil {
-			passes += share(fields, i, "_pass"+strconv.Itoa(i))
+			if p := share(fields, i, "_pass"+strconv.Itoa(i), false); p != nil {
+				passes += fmt.Sprintf(" CROSS JOIN LATERAL (SELECT %s FROM (SELECT %s%s%s) _children) %s",
+					list(p.outer), list(p.inner), p.query.children(), p.order, p.alias)
+			}
 		}
 	}
 	return "SELECT " + selectList(fields, kept) + t.query.joins(kept, t.query.root().sql) + passes + t.query.filter(kept, conditions)
 }
 
-// share rewrites a listing and the totallings that it covers to read from one pass, and returns that pass.
-func share(fields []*field, at int, alias string) string {
+// A pass selects inner from a listing's children, and aggregates outer from that. An aggregate that
+// stands directly on a sorted subquery gets the rows in that order.
+type pass struct {
+	*listing
+	alias        string
+	inner, outer []string
+}
+
+// share rewrites a listing and the totallings that it covers to read from one pass. A pass for one
+// parent is needless, and nil, if it covers none. A grouped one is for all parents at once.
+func share(fields []*field, at int, alias string, grouped bool) *pass {
 	l, typ := fields[at].listing, fields[at].typ
-	inner, outer := []string{l.row + " AS _row"}, []string{"array_agg(_row) AS _rows"}
+	p := &pass{listing: l, alias: alias, inner: []string{l.row + " AS _row"}, outer: []string{"array_agg(_row) AS _rows"}}
 	replace := func(i int, sql string) { fields[i] = &field{expr: literal(sql, fields[i].typ), def: fields[i].def} }
 	for i, f := range fields {
-		if f.totalling == nil || !l.covers(f.totalling.input) {
+		t := f.totalling
+		if t == nil || !l.covers(t.input) || grouped && (!t.reads().within(t.input) || !f.reads.within(t.input, t.input.outer)) {
 			continue
 		}
-		replace(i, f.totalling.fill(f.totalling.value, func(call int) string {
-			a, name := f.totalling.calls[call], "_a"+strconv.Itoa(len(inner))
-			inner = append(inner, a.value.sql[kept]+" AS "+name)
-			outer = append(outer, fmt.Sprintf("%s(%s)::%s AS %[2]s", a.name, name, a.whole.typ.name))
+		replace(i, t.fill(t.value, func(call int) string {
+			a, name := t.calls[call], "_a"+strconv.Itoa(len(p.inner))
+			p.inner = append(p.inner, a.value.sql[kept]+" AS "+name)
+			p.outer = append(p.outer, fmt.Sprintf("%s(%s)::%s AS %[2]s", a.name, name, a.whole.typ.name))
+			if grouped && a.name == "count" {
+				return "coalesce(" + alias + "." + name + ", 0)"
+			}
 			return alias + "." + name
 		}))
 	}
-	if len(inner) == 1 {
-		return ""
+	if len(p.inner) == 1 && !grouped {
+		return nil
 	}
 	replace(at, fmt.Sprintf("coalesce(%s._rows, '{}'::%s)", alias, typ.name))
-	// An aggregate that stands directly on a sorted subquery gets the rows in that order.
-	return fmt.Sprintf(" CROSS JOIN LATERAL (SELECT %s FROM (SELECT %s%s%s) _children) %s",
-		list(outer), list(inner), l.query.children(), l.order, alias)
+	return p
 }

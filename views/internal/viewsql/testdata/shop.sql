@@ -87,6 +87,19 @@ INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS
     WHERE "order_items@1"."order_id" BETWEEN "orders"."id" AND "orders"."id"
     ORDER BY "order_items@1"."order_id", "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children) _pass7;
 
+-- orders: in bulk, by key
+INSERT INTO "shop"."v_orders" SELECT "orders"."id" AS "id", "orders"."status" AS "status", "orders"."placed_at" AS "placed_at", "orders"."refunded" AS "refunded", "orders"."customer_id" AS "customer_id", "customer"."name" AS "customer_name", ((coalesce(_pass7._a1, 0))::numeric) AS "total", coalesce(_pass7._rows, '{}'::"shop"."o_orders_6e86623886"[]) AS "items"
+    FROM "shop"."t_orders" "orders"
+    LEFT JOIN "shop"."t_customers" "customer" ON "customer"."id" = "orders"."customer_id"
+    LEFT JOIN (SELECT _key, array_agg(_row) AS _rows, sum(_a1)::numeric AS _a1
+    FROM (SELECT "order_items@1"."order_id" AS _key, ROW("order_items@1"."sku", "product@1"."name", "order_items@1"."quantity", "order_items@1"."unit_price")::"shop"."o_orders_6e86623886" AS _row, ("order_items@1"."quantity" * "order_items@1"."unit_price") AS _a1
+    FROM "shop"."t_order_items" "order_items@1"
+    LEFT JOIN "shop"."t_products" "product@1" ON "product@1"."sku" = "order_items@1"."sku"
+    WHERE "order_items@1"."order_id" >= '1' AND "order_items@1"."order_id" < '2'
+    ORDER BY "order_items@1"."order_id", "order_items@1"."order_id", "order_items@1"."line", "order_items@1"."order_id", "order_items@1"."line") _children
+    GROUP BY _key) _pass7 ON _pass7._key = "orders"."id"
+    WHERE "orders"."id" >= '1' AND "orders"."id" < '2';
+
 -- orders: a change to customers
 UPDATE "shop"."v_orders" _v SET "customer_name" = _new."customer_name"
     FROM unnest($1) _k (k0),
