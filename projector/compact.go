@@ -113,16 +113,25 @@ func (w *writer) applyCompacted(ctx context.Context, s *sieve, call *Batch) erro
 	return nil
 }
 
-// writeCompacted gives a compacted batch its one attempt.
+// writeCompacted gives a compaction its one attempt, and leaves in the batch what follows it. Those
+// events may write rows that other partitions share, which must not be done under the views' locks.
 func (w *writer) writeCompacted(ctx context.Context, b *batch) error {
-	err := w.makeRoom(ctx, len(b.events))
-	if err == nil {
-		err = w.attempt(ctx, b, false, false)
+	first := b
+	if len(b.events) > 0 {
+		first = newBatch()
+		first.compacted, b.compacted = b.compacted, nil
+		for _, rest := range b.spans {
+			if last := rest.compacted; last != nil {
+				next := after(last.Record, rest.next)
+				first.add(rest.from, next).compacted, rest.from = last, next
+			}
+		}
 	}
+	err := w.attempt(ctx, first, false, false)
 	if err == nil || errors.Is(err, errStopped) || errors.Is(err, ErrFenced) || ctx.Err() != nil {
 		return err
 	}
-	w.rest.Store(int64(restFactor * (b.compacted.events + len(b.events))))
+	w.rest.Store(int64(restFactor * first.compacted.events))
 	w.Log.Debug(errAgain.Error(), "error", err)
 	return errAgain
 }

@@ -24,7 +24,9 @@ const warmRun = 128
 type idSet struct {
 	slots    []idSlot
 	n, limit int
-	warmed   uint32 // keeps the reads of warm from being compiled away
+	// stagedBytes is what the staged table holds, if all that was sent to it has lasted.
+	stagedBytes int64
+	warmed      uint32 // keeps the reads of warm from being compiled away
 }
 
 type idSlot struct {

@@ -105,7 +105,7 @@ func (in *inbox) add(e *Event) {
 
 func (in *inbox) store(ctx context.Context, tx pgx.Tx) error {
 	if in.memory != nil {
-		return stageIDs(ctx, tx, in.ID, in.added)
+		return stageIDs(ctx, tx, in.ID, in.memory, in.added)
 	}
 	var renewed []seenID
 	for _, added := range in.added {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/viewfold/viewfold/internal/catalog"
 	"github.com/viewfold/viewfold/projector"
 )
 
@@ -69,4 +70,22 @@ func TestAnIDCountsFromItsLastUseInALoadAndAfterIt(t *testing.T) {
 	k.sell(1)
 	total, _ := k.state()
 	assert.Equal(t, 5, total)
+}
+
+func TestIDsWhoseCommitACrashUndidDoNotReachTheInbox(t *testing.T) {
+	k := openTill(t)
+	c := k.open()
+	k.setState(c, projector.Loading)
+	require.NoError(t, k.env.Kafka.Produce(t.Context(), []projector.Record{k.sale(1), k.sale(10)}))
+	_, err := c.WithLease(t.Context(), func(ctx context.Context, lease projector.Lease) error {
+		require.NoError(t, lease.Load(ctx))
+		_, err := k.env.DB.Exec(ctx, "UPDATE till SET total = 0; UPDATE viewfold.offsets SET next_offset = 0; DELETE FROM "+catalog.Inbox(c.ID)+"_staged")
+		require.NoError(t, err)
+		return lease.Transact(ctx, false, func(tx pgx.Tx) error { return lease.IndexInbox(ctx, tx) })
+	})
+	require.NoError(t, err)
+	k.setState(c, projector.Running)
+	k.sell(100)
+	total, _ := k.state()
+	assert.Equal(t, 111, total)
 }

@@ -24,7 +24,7 @@ const stagedSize = catalog.InboxIDBytes + 4
 // staged names the table of a load's ids. While it exists, the inbox is empty.
 func staged(consumer int32) string { return catalog.Inbox(consumer) + "_staged" }
 
-func stageIDs(ctx context.Context, tx pgx.Tx, consumer int32, ids []seenID) error {
+func stageIDs(ctx context.Context, tx pgx.Tx, consumer int32, set *idSet, ids []seenID) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -32,19 +32,25 @@ func stageIDs(ctx context.Context, tx pgx.Tx, consumer int32, ids []seenID) erro
 	for i := range ids {
 		packed = binary.BigEndian.AppendUint32(append(packed, ids[i].id[:catalog.InboxIDBytes]...), ids[i].seen)
 	}
+	set.stagedBytes += int64(len(packed))
 	err := postgres.Pipeline(ctx, tx, postgres.Statement{
 		SQL: "INSERT INTO " + staged(consumer) + " VALUES ($1)", Params: []postgres.Param{{OID: pgtype.ByteaOID, Value: packed}},
 	})
 	return err
 }
 
-// readStaged returns the staged ids, in a set with room for more, if memory allows.
-func readStaged(ctx context.Context, tx pgx.Tx, consumer int32, more int64) (*idSet, error) {
+// readStaged returns the staged ids, in a set with room for more, if memory allows. A known set
+// serves if it has as many: a crash of PostgreSQL may have undone a load's last commits.
+func readStaged(ctx context.Context, tx pgx.Tx, consumer int32, known *idSet, more int64) (*idSet, error) {
 	var size int64
 	if err := tx.QueryRow(ctx, "SELECT coalesce(sum(length(ids)), 0) FROM "+staged(consumer), pgx.QueryExecModeExec).Scan(&size); err != nil {
 		return nil, err
 	}
+	if known != nil && known.stagedBytes == size {
+		return known, nil
+	}
 	set := newIDSet(int(min(size/stagedSize+more, int64(mostIDsInMemory))))
+	set.stagedBytes = size
 	err := postgres.Pipeline(ctx, tx, postgres.Statement{
 		SQL: "SELECT ids FROM " + staged(consumer),
 		Row: func(v [][]byte) {
@@ -82,7 +88,7 @@ func (w *writer) openMemory(ctx context.Context, backlog int64) error {
 		// Hashes do not compress.
 		_, err = tx.Exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (ids bytea NOT NULL); ALTER TABLE %[1]s ALTER ids SET STORAGE EXTERNAL", staged(w.ID)))
 		if err == nil {
-			w.memory, err = readStaged(ctx, tx, w.ID, backlog+backlog/16+mostInBatch)
+			w.memory, err = readStaged(ctx, tx, w.ID, nil, backlog+backlog/16+mostInBatch)
 		}
 		return err
 	})
@@ -109,23 +115,21 @@ func (l Lease) IndexInbox(ctx context.Context, tx pgx.Tx) error {
 	return indexInbox(ctx, tx, l.consumer.ID, l.loaded.Swap(nil))
 }
 
-// indexInbox reads the staged ids unless they are given.
-func indexInbox(ctx context.Context, tx pgx.Tx, id int32, set *idSet) (err error) {
+func indexInbox(ctx context.Context, tx pgx.Tx, id int32, known *idSet) error {
 	var loaded bool
 	if err := tx.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", staged(id)).Scan(&loaded); err != nil {
 		return err
 	}
-	if loaded && set == nil {
-		if set, err = readStaged(ctx, tx, id, 0); err != nil {
+	if loaded {
+		set, err := readStaged(ctx, tx, id, known, 0)
+		if err != nil {
 			return err
 		}
-	}
-	if loaded {
 		ids := set.sorted()
 		if err := copyIDs(ctx, tx, id, len(ids), func(i int) ([]byte, uint32) { return ids[i].id[:], ids[i].seen }); err != nil {
 			return err
 		}
 	}
-	_, err = tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", staged(id), id, catalog.Inbox(id)))
+	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", staged(id), id, catalog.Inbox(id)))
 	return err
 }

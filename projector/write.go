@@ -88,7 +88,9 @@ func (w *writer) writeAll(ctx context.Context, next func() *batch) error {
 // offsets again.
 func (w *writer) write(ctx context.Context, b *batch) error {
 	if b.compacted != nil {
-		return w.writeCompacted(ctx, b)
+		if err := w.writeCompacted(ctx, b); err != nil || len(b.events) == 0 {
+			return err
+		}
 	}
 	for suspect := false; ; {
 		err := w.persist(ctx, b, suspect)

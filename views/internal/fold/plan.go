@@ -58,12 +58,14 @@ type mention struct {
 	read   bool
 }
 
+// short is equal for all keys with the same first value, whatever follows that.
 func short(key []byte) uint64 {
-	if len(key) >= 12 {
+	size := binary.BigEndian.Uint32(key)
+	if size >= 8 {
 		return binary.BigEndian.Uint64(key[4:])
 	}
 	var start [8]byte
-	copy(start[:], key[4:])
+	copy(start[:], key[4:4+size])
 	return binary.BigEndian.Uint64(start[:])
 }
 
@@ -175,6 +177,9 @@ func (s *state) sorted(by *shape, mentions []mention) []mention {
 	}
 	spare := make([]mention, len(mentions))
 	for shift := 0; varies>>shift != 0; shift += 8 {
+		if byte(varies>>shift) == 0 {
+			continue
+		}
 		var starts [257]int
 		for _, m := range mentions {
 			starts[1+int(byte(m.short>>shift))]++

@@ -260,7 +260,11 @@ func (c *compiler) child(s scope, def views.Field) expr {
 	if e.object = o; limit == 0 {
 		e.listing = &listing{query: q, row: row.sql[kept], order: tail.sql[kept], arranges: q.members()}
 		e.listing.arranges.merge(tail.reads)
-		e.listing.alone = e.reads.closed(q.root()).within(q)
+		all := maps.Clone(e.reads)
+		for _, join := range q.sources {
+			all.add(join) // even one that nothing reads is in the SQL
+		}
+		e.listing.alone = all.closed(q.root()).within(q)
 	}
 	return e
 }
