@@ -70,6 +70,7 @@ bench: ## Measure against the hand-written consumer, in under two minutes; BENCH
 	go -C bench run . $(or $(BENCH),live latency --size 200000 --runs 1 --duration 2s --rate 20000)
 
 bench-full: ## Measure every workload and the latency on Apache Kafka, with Kafka Streams and Flink too; it takes BENCH as well
+	KAFKA_HEAP_OPTS="-Xms2g -Xmx2g -Xmn1536m -XX:+AlwaysPreTouch" \
 	testdata/kafka/with-kafka.sh go -C bench run . --peers hand-written,streams,flink $(or $(BENCH),peers latency --workloads all)
 
 dist: ## Pack both programs for each platform into dist/

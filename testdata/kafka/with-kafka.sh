@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command beside a fresh one-node Apache Kafka, whose address is in VIEWFOLD_TEST_KAFKA.
 # Needs Java 17 or later and Maven. The jars are fetched once, into .cache/ of the checkout.
+# KAFKA_HEAP_OPTS sizes the broker's heap, as in Kafka's own scripts.
 set -euo pipefail
 
 if [ $# -eq 0 ]; then
@@ -53,7 +54,8 @@ log.initial.task.delay.ms=500
 log.index.size.max.bytes=1048576
 PROPERTIES
 
-kafka=(java -Xmx512m -XX:+UseSerialGC -cp "$jars/*")
+read -ra heap <<<"${KAFKA_HEAP_OPTS:--Xmx512m}"
+kafka=(java "${heap[@]}" -XX:+UseSerialGC -cp "$jars/*")
 "${kafka[@]}" kafka.tools.StorageTool format --cluster-id dmlld2ZvbGQtdGVzdGluZw --config "$work/server.properties" >"$work/log" 2>&1 ||
   fail "Kafka could not format its storage"
 "${kafka[@]}" kafka.Kafka "$work/server.properties" >"$work/log" 2>&1 &
