@@ -5,6 +5,9 @@ import (
 	"errors"
 	"iter"
 	"time"
+
+	"github.com/viewfold/viewfold/internal/metrics"
+	"github.com/viewfold/viewfold/internal/postgres"
 )
 
 // Compactor is a Handler some of whose events make earlier ones pointless. While the database is
@@ -19,9 +22,9 @@ type Compaction interface {
 	Add(e *Event) bool
 	// Size gives the rows to write, and the memory that they take.
 	Size() (rows, bytes int)
-	// Drain yields events that stand for all that were added. Each is for one call of Apply, and
-	// needs about the given memory there. They have no Record.
-	Drain(bytes int) iter.Seq[*Event]
+	// Parts yields events that stand for all that were added, and ends the adding.
+	// Each is for one call of Apply, and needs about the given memory there. They have no Record.
+	Parts(bytes int) iter.Seq[*Event]
 }
 
 const (
@@ -101,7 +104,7 @@ func (w *writer) applyCompacted(ctx context.Context, s *sieve, call *Batch) erro
 	}
 	defer func(more bool) { call.More = more }(call.More)
 	call.More = true
-	for part := range c.Drain(batchShare(liveBatchBytes)) {
+	for part := range c.Parts(batchShare(liveBatchBytes)) {
 		if err := w.handle(ctx, call); err != nil {
 			return err
 		}
@@ -113,7 +116,7 @@ func (w *writer) applyCompacted(ctx context.Context, s *sieve, call *Batch) erro
 	return nil
 }
 
-// writeCompacted gives a compaction its one attempt, and leaves in the batch what follows it. Those
+// writeCompacted commits a compaction or gives it up, and leaves in the batch what follows it. Those
 // events may write rows that other partitions share, which must not be done under the views' locks.
 func (w *writer) writeCompacted(ctx context.Context, b *batch) error {
 	first := b
@@ -128,6 +131,10 @@ func (w *writer) writeCompacted(ctx context.Context, b *batch) error {
 		}
 	}
 	err := w.attempt(ctx, first, false, false)
+	for conflicts := 0; postgres.Conflict(err) && conflicts < mostConflicts; conflicts++ {
+		metrics.Retries.WithLabelValues(w.Name, "conflict").Inc()
+		err = w.attempt(ctx, first, false, false)
+	}
 	if err == nil || errors.Is(err, errStopped) || errors.Is(err, ErrFenced) || ctx.Err() != nil {
 		return err
 	}
@@ -143,12 +150,9 @@ func (w *writer) timed(b *batch, took time.Duration) {
 		compacted, _ := b.compacted.Size()
 		rows += compacted
 	}
-	most := int64(float64(rows) * float64(compactedTime) / float64(took+1))
-	// A short batch is mostly round trips, and a slow one may only have waited for a lock.
-	if before := w.mostRows.Load(); took < compactedTime/20 {
-		most = max(most, before)
-	} else {
-		most = max(most, before*3/4)
+	most := int64(float64(rows) * float64(compactedTime) / float64(max(took, 1)))
+	if took < compactedTime/4 { // a small batch pays more for each row, in round trips and in pages
+		most = max(most, w.mostRows.Load())
 	}
 	w.mostRows.Store(most)
 }

@@ -64,6 +64,8 @@ type Batch struct {
 	// work undone in Held, which that call gets. The last call may have nothing else.
 	More bool
 	Held any
+	// Waited is where a [Compactor] adds up its waits for other transactions, so that they do not pass for slow writes.
+	Waited time.Duration
 	// Loading is set during [Lease.Load], when no one else writes.
 	Loading bool
 	// Suspect is set when the batch is one event that has failed before, so that the handler

@@ -67,7 +67,7 @@ func (w *writer) pump(ctx context.Context, most int, full bool, source func(cont
 func (q *queue) put(add func(*batch)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.batch.bytes >= q.limit && !q.closed {
+	for (q.batch.bytes >= q.limit || q.batch.compacted != nil && q.batch.closed) && !q.closed {
 		if q.batch.compacted == nil && q.compact(q.batch) {
 			q.gather()
 		} else {

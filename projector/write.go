@@ -176,7 +176,7 @@ func (w *writer) attempt(ctx context.Context, b *batch, suspect, brief bool) err
 // apply does a batch's part of a transaction, and fills in the rest of the handler's call.
 func (w *writer) apply(ctx context.Context, b *batch, call *Batch) (*sieve, error) {
 	began, prepared := time.Now(), b.prepared
-	b.prepared = nil
+	b.prepared, call.Waited = nil, 0
 	s, err := w.sift(ctx, call.Tx, b)
 	if err != nil {
 		return nil, err
@@ -194,7 +194,7 @@ func (w *writer) apply(ctx context.Context, b *batch, call *Batch) (*sieve, erro
 		call.Events, call.Prepared = s.apply, prepared
 	}
 	err = w.handle(ctx, call)
-	w.timed(b, time.Since(began))
+	w.timed(b, time.Since(began)-call.Waited)
 	return s, err
 }
 

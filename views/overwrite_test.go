@@ -140,7 +140,7 @@ func (h *compacting) Apply(ctx context.Context, b *projector.Batch) error {
 	}
 	h.rows, _ = c.Size()
 	h.parts, h.refused = 0, len(rest) > 0
-	for part := range c.Drain(8 << 10) {
+	for part := range c.Parts(8 << 10) {
 		h.parts++
 		if err := h.Handler.Apply(ctx, &projector.Batch{Tx: b.Tx, Events: []*projector.Event{part}, More: true}); err != nil {
 			return err

@@ -89,11 +89,8 @@ func (h handler) NewCompaction() projector.Compaction { return h.Fold.NewCompact
 
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
 	if b.More && !b.Loading {
-		// Each part is refreshed by itself, and locks must come in one order and in their final mode.
-		for _, v := range h.Views.Stored() {
-			if err := v.Lock(ctx, b.Tx); err != nil {
-				return err
-			}
+		if err := h.Views.LockAll(ctx, b); err != nil {
+			return err
 		}
 	}
 	defer func(more bool) { b.More = more }(b.More)
@@ -102,7 +99,7 @@ func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
 	if err != nil || b.Loading && h.bulk {
 		return err
 	}
-	if err := h.Views.Refresh(ctx, b.Tx, changes, b.Suspect); err != nil {
+	if err := h.Views.Refresh(ctx, b, changes); err != nil {
 		return err
 	}
 	return postgres.Flush(ctx, b.Tx)

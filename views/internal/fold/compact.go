@@ -29,12 +29,19 @@ type compaction struct {
 	pages   [][]byte
 	// places finds an entry by a hash of its table and key.
 	places      map[uint64]place
+	order       []ranked
 	seed        maphash.Seed
 	key         []byte
 	rows, bytes int
 }
 
 type place struct{ page, at uint32 }
+
+type ranked struct {
+	table int
+	short uint64
+	place
+}
 
 // NewCompaction returns an empty compaction, whose events suit [Fold.Apply].
 func (f *Fold) NewCompaction() projector.Compaction {
@@ -100,30 +107,31 @@ func (c *compaction) opAt(p place) op {
 	return op{c.actions[binary.BigEndian.Uint16(entry)], entry[entryHeader:][:binary.BigEndian.Uint32(entry[2:])]}
 }
 
-// Drain goes by table and nearly by key, so that each part works on its own pages of the index.
-func (c *compaction) Drain(most int) iter.Seq[*projector.Event] {
-	type item struct {
-		table int
-		short uint64
-		place
+// sort puts an order in place of the map: by table and nearly by key, so that each part works on its own pages of the index.
+func (c *compaction) sort() {
+	c.order = make([]ranked, 0, c.rows)
+	for _, p := range c.places {
+		o := c.opAt(p)
+		c.order = append(c.order, ranked{o.table.number, short(o.tuple), p})
+	}
+	c.places = nil
+	slices.SortFunc(c.order, func(a, b ranked) int { return cmp.Or(a.table-b.table, cmp.Compare(a.short, b.short)) })
+}
+
+func (c *compaction) Parts(most int) iter.Seq[*projector.Event] {
+	if c.order == nil {
+		c.sort()
 	}
 	return func(yield func(*projector.Event) bool) {
-		items := make([]item, 0, c.rows)
-		for _, p := range c.places {
-			o := c.opAt(p)
-			items = append(items, item{o.table.number, short(o.tuple), p})
-		}
-		c.places = nil
-		slices.SortFunc(items, func(a, b item) int { return cmp.Or(a.table-b.table, cmp.Compare(a.short, b.short)) })
 		ops, size := new([]op), 0
-		for _, it := range items {
+		for _, r := range c.order {
 			if size >= most {
 				if !yield(&projector.Event{Data: ops}) {
 					return
 				}
 				ops, size = new(make([]op, 0, len(*ops))), 0
 			}
-			o := c.opAt(it.place)
+			o := c.opAt(r.place)
 			*ops, size = append(*ops, o), size+rowBytes+2*len(o.tuple)
 		}
 		yield(&projector.Event{Data: ops})

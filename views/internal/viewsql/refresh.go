@@ -8,33 +8,52 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/viewfold/viewfold/internal/metrics"
 	"github.com/viewfold/viewfold/internal/postgres"
+	"github.com/viewfold/viewfold/projector"
 	"github.com/viewfold/viewfold/views/internal/bits"
 	"github.com/viewfold/viewfold/views/internal/fold"
 )
 
-// Refresh brings the views up to date with changes that tx has just made to the tables. With
-// careful set, an expression that fails is traced to its row's key, which takes longer.
+// Refresh brings the views up to date with changes that a batch has just made to the tables. In a
+// suspect one, an expression that fails is traced to its row's key, which takes longer.
 //
 // Each view is refreshed under its own lock, by statements that start after the lock is granted.
 // So of two transactions that change the two sides of a join, the later one sees both. Without
 // the lock neither would see the other, and the row would stay wrong for good.
-func (vs *Views) Refresh(ctx context.Context, tx pgx.Tx, changes []*fold.Changes, careful bool) error {
+func (vs *Views) Refresh(ctx context.Context, b *projector.Batch, changes []*fold.Changes) error {
 	changed := map[string]*fold.Changes{}
 	for _, c := range changes {
 		changed[c.Table.SQL] = c
 	}
 	for _, v := range vs.Stored() {
-		r := &refresh{View: v, tx: tx, changed: changed, careful: careful}
-		if err := r.run(ctx, vs.name); err != nil {
+		r := &refresh{View: v, tx: b.Tx, changed: changed, careful: b.Suspect}
+		if err := r.run(ctx, vs.timeLock(b)); err != nil {
 			return fmt.Errorf("view %s%s: %w", v.Name, r.culprit, err)
 		}
 	}
 	return nil
+}
+
+// LockAll is for a transaction that refreshes several times, since locks must come in one order and in their final mode.
+func (vs *Views) LockAll(ctx context.Context, b *projector.Batch) error {
+	return postgres.Pipeline(ctx, b.Tx, each(vs.Stored(), func(v *View) postgres.Statement {
+		lock := fold.Lock(v.sql, false)
+		lock.Row = vs.timeLock(b)
+		return lock
+	})...)
+}
+
+func (vs *Views) timeLock(b *projector.Batch) rowFunc {
+	return func(v [][]byte) {
+		seconds := max(math.Float64frombits(binary.BigEndian.Uint64(v[0])), 0)
+		metrics.LockWait.WithLabelValues(vs.name).Add(seconds)
+		b.Waited += time.Duration(seconds * float64(time.Second))
+	}
 }
 
 // A refresh is one view's part of one transaction.
@@ -46,7 +65,7 @@ type refresh struct {
 	culprit string
 }
 
-func (r *refresh) run(ctx context.Context, projection string) error {
+func (r *refresh) run(ctx context.Context, waited rowFunc) error {
 	affected, truncated := r.affected()
 	if !affected {
 		return nil
@@ -58,9 +77,7 @@ func (r *refresh) run(ctx context.Context, projection string) error {
 	}
 	// Two batches that each reach only roots that they have locked cannot reach the same row.
 	lock := fold.Lock(r.sql, d != nil && d.own && !truncated)
-	lock.Row = func(v [][]byte) {
-		metrics.LockWait.WithLabelValues(projection).Add(max(math.Float64frombits(binary.BigEndian.Uint64(v[0])), 0))
-	}
+	lock.Row = waited
 	if err := postgres.Queue(ctx, r.tx, lock); err != nil {
 		return err
 	}
