@@ -101,7 +101,7 @@ func (w *writer) makeRoom(ctx context.Context, more int) error {
 	}
 	w.memory = nil
 	return retry.Forever(ctx, w.Log, "index event ids", func() error {
-		err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) error { return indexInbox(ctx, tx, w.ID, nil) })
+		err := w.transact(ctx, w.lease, false, func(tx pgx.Tx) error { return IndexInbox(ctx, tx, w.ID) })
 		if errors.Is(err, ErrFenced) {
 			return retry.Stop(err)
 		}
@@ -109,8 +109,10 @@ func (w *writer) makeRoom(ctx context.Context, more int) error {
 	})
 }
 
-// IndexInbox fills the consumer's inbox and builds its index, which a load leaves until last.
-// [SetState] does so too, but this can run beside other work.
+// IndexInbox fills a consumer's inbox and builds its index, which a load leaves until last.
+func IndexInbox(ctx context.Context, tx pgx.Tx, id int32) error { return indexInbox(ctx, tx, id, nil) }
+
+// IndexInbox is [IndexInbox] for the lease's consumer. After a load it has the ids in memory, and need not read them.
 func (l Lease) IndexInbox(ctx context.Context, tx pgx.Tx) error {
 	return indexInbox(ctx, tx, l.consumer.ID, l.loaded.Swap(nil))
 }

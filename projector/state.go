@@ -73,7 +73,7 @@ func SetState(ctx context.Context, tx pgx.Tx, id int32, state State) error {
 		return err
 	}
 	if state == Running {
-		if err := indexInbox(ctx, tx, id, nil); err != nil {
+		if err := IndexInbox(ctx, tx, id); err != nil {
 			return err
 		}
 	}
