@@ -132,6 +132,7 @@ func indexInbox(ctx context.Context, tx pgx.Tx, id int32, known *idSet) error {
 			return err
 		}
 	}
-	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)", staged(id), id, catalog.Inbox(id)))
+	_, err := tx.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; %s; CREATE UNIQUE INDEX IF NOT EXISTS inbox_%d_id ON %s (id)",
+		staged(id), postgres.SortMemoryFor(catalog.Inbox(id)), id, catalog.Inbox(id)))
 	return err
 }

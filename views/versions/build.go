@@ -74,7 +74,7 @@ func (b *build) exec(ctx context.Context, statements ...string) error {
 
 // inBulk fills the tables, and then builds each view with its SELECT.
 func (b *build) inBulk(ctx context.Context) error {
-	if err := b.exec(ctx, b.ClearViews()...); err != nil {
+	if err := b.exec(ctx, append(b.ClearViews(), b.Fold.DropKeys()...)...); err != nil {
 		return err
 	}
 	offsets, err := projector.Offsets(ctx, b.DB, b.version.id)

@@ -59,10 +59,14 @@ func Exec(ctx context.Context, tx pgx.Tx, statements ...string) error {
 }
 
 // Consumer returns the consumer with the given ID that feeds this engine. With bulk set, its
-// loads write only the tables, and leave the views to Fill.
+// loads write only the tables, and leave the views to Fill; it then serves for one lease.
 func (e *Engine) Consumer(id int32, bulk bool) *projector.Consumer {
 	p := e.Definition
-	c := &projector.Consumer{Env: e.env, ID: id, Name: p.Name, Park: p.OnError == views.Park, Handler: handler{e, bulk}}
+	h := handler{Engine: e}
+	if bulk {
+		h.load = e.Fold.NewLoad()
+	}
+	c := &projector.Consumer{Env: e.env, ID: id, Name: p.Name, Park: p.OnError == views.Park, Handler: h}
 	helpers, stored := e.derived()
 	c.Tables = slices.Concat(e.Fold.Relations(), helpers, stored)
 	for _, name := range p.TopicNames() {
@@ -78,7 +82,7 @@ func (e *Engine) Consumer(id int32, bulk bool) *projector.Consumer {
 
 type handler struct {
 	*Engine
-	bulk bool
+	load *fold.Load
 }
 
 func (h handler) NewDecoder() projector.Decoder { return h.Fold.NewDecoder(h.env) }
@@ -88,15 +92,18 @@ func (h handler) Prepare(events []*projector.Event) any { return h.Fold.Prepare(
 func (h handler) NewCompaction() projector.Compaction { return h.Fold.NewCompaction() }
 
 func (h handler) Apply(ctx context.Context, b *projector.Batch) error {
+	if b.Loading && h.load != nil {
+		return h.load.Apply(ctx, b)
+	}
 	if b.More && !b.Loading {
 		if err := h.Views.LockAll(ctx, b); err != nil {
 			return err
 		}
 	}
 	defer func(more bool) { b.More = more }(b.More)
-	b.More = b.More && b.Loading && h.bulk // a refresh needs every row in its table
+	b.More = false // a refresh needs every row in its table
 	changes, err := h.Fold.Apply(ctx, b)
-	if err != nil || b.Loading && h.bulk {
+	if err != nil {
 		return err
 	}
 	if err := h.Views.Refresh(ctx, b, changes); err != nil {

@@ -19,7 +19,7 @@ import (
 
 const (
 	// Statements run side by side already, so only a large table is worth more processes.
-	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL maintenance_work_mem = '32MB'; SET LOCAL min_parallel_table_scan_size = '256MB'"
+	bulkSettings = "SET LOCAL work_mem = '64MB'; SET LOCAL min_parallel_table_scan_size = '256MB'"
 	// A small sample is enough to plan with. Autovacuum takes a larger one later.
 	analyze = "SET LOCAL default_statistics_target = 10; ANALYZE "
 	// In a child query, a hash or merge join would read the whole of its other table for each parent.
@@ -85,7 +85,8 @@ func (e *Engine) alterDerived(how string) (list []string) {
 }
 
 // Indexes builds every index, one after the other. With empty tables, that readies the live path.
-func (e *Engine) Indexes() (list []string) {
+func (e *Engine) Indexes() []string {
+	list := e.Fold.AddKeys()
 	for _, index := range e.Views.Indexes {
 		list = append(list, index.Create(false))
 	}
@@ -105,7 +106,7 @@ func (e *Engine) afterIndexes() (list []string) {
 // through, those that can be built while they run, and those that must wait for them.
 func (e *Engine) index(tables []string) (before, beside, after []step) {
 	for _, index := range e.Views.Indexes {
-		switch create := statements("SET LOCAL maintenance_work_mem = "+sqltext.Literal(index.SortMemory()), index.Create(false)); {
+		switch create := statements(index.SetMemory(), index.Create(false)); {
 		case !slices.Contains(tables, index.Table):
 		case index.ForSelect:
 			before = append(before, create)
@@ -116,6 +117,13 @@ func (e *Engine) index(tables []string) (before, beside, after []step) {
 		}
 	}
 	return before, beside, after
+}
+
+func eachAlone(list []string) (steps []step) {
+	for _, sql := range list {
+		steps = append(steps, statements(sql))
+	}
+	return steps
 }
 
 func analyzeAll(tables []string) (steps []step) {
@@ -149,7 +157,7 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease) error {
 	tasks, all := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return together(all, lease, lease.IndexInbox) })
 	tasks.Go(func() error {
-		if err := stages(all, lease, onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
+		if err := stages(all, lease, eachAlone(e.Fold.AddKeys()), onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
 			return err
 		}
 		tasks.Go(func() error { // one at a time, so that the views get most turns

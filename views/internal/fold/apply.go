@@ -10,10 +10,17 @@ import (
 
 // Apply folds a batch into the tables, and returns what changed in each of them.
 func (f *Fold) Apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
-	p, prepared := b.Prepared.(*plan)
-	if !prepared {
-		p = f.Prepare(b.Events).(*plan)
+	return f.planOf(b).apply(ctx, b)
+}
+
+func (f *Fold) planOf(b *projector.Batch) *plan {
+	if p, prepared := b.Prepared.(*plan); prepared {
+		return p
 	}
+	return f.Prepare(b.Events).(*plan)
+}
+
+func (p *plan) apply(ctx context.Context, b *projector.Batch) ([]*Changes, error) {
 	if err := read(ctx, b, p.states); err != nil {
 		return nil, err
 	}

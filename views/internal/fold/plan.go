@@ -55,7 +55,8 @@ type mention struct {
 	from, to uint32
 	// writer is the number of the op that writes the key's row, or -1.
 	writer int32
-	read   bool
+	// read is set if the op needs the stored rows under the key, and writes if it may add to them.
+	read, writes bool
 }
 
 // short is equal for all keys with the same first value, whatever follows that.
@@ -82,10 +83,10 @@ func (s *state) want(o op, number int) {
 	}
 	s.open(o.shape, o.tuple)
 	if o.verb == write {
-		s.mention(o.shape, mention{writer: int32(number), read: o.lookup == o.shape})
+		s.mention(o.shape, mention{writer: int32(number), read: o.lookup == o.shape, writes: true})
 	}
 	if o.verb != write || o.lookup != o.shape {
-		s.mention(o.lookup, mention{writer: -1, read: true})
+		s.mention(o.lookup, mention{writer: -1, read: true, writes: o.verb == write})
 	}
 	if n := o.shape.number; o.verb == remove && n > 0 {
 		if s.groups[n] == nil {
@@ -100,7 +101,8 @@ func (s *state) want(o op, number int) {
 
 func (s *state) mention(by *shape, m mention) {
 	key, earlier := s.keyOf(by, s.cells), s.mentions[by.number]
-	if by.number > 0 && len(earlier) > 0 && bytes.Equal(s.keyAt(earlier[len(earlier)-1]), key) {
+	if n := len(earlier) - 1; by.number > 0 && n >= 0 && bytes.Equal(s.keyAt(earlier[n]), key) {
+		earlier[n].writes = earlier[n].writes || m.writes
 		return
 	}
 	if earlier == nil && by.number == 0 {
@@ -123,19 +125,20 @@ func (s *state) layOut(p *plan) {
 			s.rows, s.shorts, s.rowSlab = make([]*row, 0, distinct), make([]uint64, 0, distinct), make([]row, distinct)
 		}
 		var keys [][]byte
+		var written []bool
 		for same := range s.byKey(by, mentions) {
 			if slices.ContainsFunc(same, func(m mention) bool { return m.read }) {
 				if keys == nil {
-					keys = make([][]byte, 0, distinct)
+					keys, written = make([][]byte, 0, distinct), make([]bool, 0, distinct)
 				}
-				keys = append(keys, s.keyAt(same[0]))
+				keys, written = append(keys, s.keyAt(same[0])), append(written, slices.ContainsFunc(same, func(m mention) bool { return m.writes }))
 			}
 			if n == 0 {
 				s.shorts = append(s.shorts, same[0].short)
 				s.share(p, s.add(s.keyAt(same[0])), same)
 			}
 		}
-		if s.readKeys = append(s.readKeys, keys); keys != nil {
+		if s.readKeys, s.written = append(s.readKeys, keys), append(s.written, written); keys != nil {
 			s.reads = append(s.reads, s.readRows(by, keys))
 		}
 	}

@@ -68,10 +68,11 @@ func Lock(relation string, shared bool) postgres.Statement {
 		function + "(hashtext('viewfold.relation'), " + sqltext.Literal(relation) + "::regclass::oid::integer)"}
 }
 
-func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
+// keyParams returns an array for each column of some keys.
+func (t *Table) keyParams(by *shape, keys [][]byte) []postgres.Param {
 	arrays := make([]*postgres.Array, len(by.columns))
 	for n, i := range by.columns {
-		arrays[n] = postgres.NewArray(s.Columns[i].Type.ArrayOID(), s.Columns[i].Type.OID())
+		arrays[n] = postgres.NewArray(t.Columns[i].Type.ArrayOID(), t.Columns[i].Type.OID())
 	}
 	for _, rest := range keys {
 		for _, array := range arrays {
@@ -80,8 +81,12 @@ func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
 			array.Add(value)
 		}
 	}
-	read := postgres.Statement{Params: postgres.Params(arrays), Row: s.load}
-	if names := s.Names(by.columns); len(arrays) == 1 {
+	return postgres.Params(arrays)
+}
+
+func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
+	read := postgres.Statement{Params: s.keyParams(by, keys), Row: s.load}
+	if names := s.Names(by.columns); len(by.columns) == 1 {
 		// The first subquery hides the array from the planner, which would estimate each of its
 		// elements. The second spares a walk down the index for each new key, where keys grow.
 		read.SQL = fmt.Sprintf("SELECT t.ctid, t.xmin, t.* FROM %s t WHERE %s = ANY((SELECT $1)::%s[]) AND %[2]s <= (SELECT %[2]s FROM %[1]s ORDER BY 1 DESC LIMIT 1)%[4]s",
@@ -89,7 +94,7 @@ func (s *state) readRows(by *shape, keys [][]byte) postgres.Statement {
 	} else {
 		given := sqltext.Join(by.columns, ", ", func(i int) string { return "k." + sqltext.Name(s.Columns[i].Name) })
 		read.SQL = fmt.Sprintf("SELECT t.* FROM unnest(%s) k (%s), LATERAL (SELECT t.ctid, t.xmin, t.* FROM %s t WHERE (%[2]s) = (%[4]s) OFFSET 0%s) t",
-			postgres.Placeholders(len(arrays)), names, s.SQL, given, lockSlot)
+			postgres.Placeholders(len(by.columns)), names, s.SQL, given, lockSlot)
 	}
 	return read
 }

@@ -27,8 +27,9 @@ type state struct {
 	// mentions holds, for each shape, its uses by the ops. Their keys stand in keys.
 	mentions [][]mention
 	keys     []byte
-	// readKeys holds, for each shape, the keys that reads ask for, in order.
+	// readKeys holds, for each shape, the keys that reads ask for, in order, and written tells under which of them an op writes.
 	readKeys [][][]byte
+	written  [][]bool
 	reads    []postgres.Statement
 	// rows starts with those that the ops name, in the order of their shorts. The rest are in unnamed too.
 	rows    []*row
@@ -37,6 +38,8 @@ type state struct {
 	// groups holds, for each shape, the rows under the keys to delete by.
 	groups []map[string][]*row
 	floor  map[string]*floor
+	// away holds keys whose stored rows were not read. A delete marks its key there.
+	away map[string]bool
 
 	// unread is set if the rows are merged into the table.
 	unread    bool
@@ -169,7 +172,11 @@ func (s *state) sum(to assignment, total, value []byte) (_ []byte, err error) {
 }
 
 func (s *state) remove(by *shape, stamp []byte) {
-	rows := s.groups[by.number][string(s.keyOf(by, s.cells))]
+	key := s.keyOf(by, s.cells)
+	if _, away := s.away[string(key)]; away {
+		s.away[string(key)] = true
+	}
+	rows := s.groups[by.number][string(key)]
 	if by.number == 0 {
 		rows = []*row{s.find(s.cells)}
 	}

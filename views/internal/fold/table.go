@@ -216,6 +216,12 @@ func (t *Table) Names(columns []int) string {
 	return sqltext.Join(columns, ", ", func(i int) string { return sqltext.Name(t.Columns[i].Name) })
 }
 
+func (t *Table) keyName() string { return sqltext.Name("kt_" + t.Name) }
+
+func (t *Table) primaryKey() string {
+	return fmt.Sprintf("CONSTRAINT %s PRIMARY KEY (%s)", t.keyName(), t.Names(t.Key))
+}
+
 // Table returns the table of the given name, which must be one of the projection's.
 func (f *Fold) Table(name string) *Table {
 	return f.Tables[slices.IndexFunc(f.Tables, func(t *Table) bool { return t.Name == name })]
@@ -235,8 +241,7 @@ func (f *Fold) Relations() (names []string) {
 func (f *Fold) DDL() (statements []string) {
 	for _, t := range f.Tables {
 		columns := sqltext.Join(t.Columns, ", ", func(c Column) string { return sqltext.Name(c.Name) + " " + c.Type.String() })
-		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, CONSTRAINT %s PRIMARY KEY (%s)) WITH (fillfactor = 85)",
-			t.SQL, columns, sqltext.Name("kt_"+t.Name), t.Names(t.Key)))
+		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, %s) WITH (fillfactor = 85)", t.SQL, columns, t.primaryKey()))
 		for _, s := range t.shapes {
 			if !slices.Equal(s.columns, t.Key[:len(s.columns)]) {
 				name := sqltext.Name(fmt.Sprintf("k%d_%s", s.number, t.Name))

@@ -64,7 +64,9 @@ func open(ctx context.Context, env projector.Env, p *views.Projection, bulk bool
 		return nil, err
 	}
 	statements := e.DDL()
-	if !bulk {
+	if bulk {
+		statements = append(statements, e.Fold.DropKeys()...)
+	} else {
 		statements = append(statements, e.Indexes()...)
 	}
 	r := &Rig{Engine: e, Consumer: e.Consumer(0, true)}

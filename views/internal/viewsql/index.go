@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/viewfold/viewfold/internal/catalog"
+	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/internal/sqltext"
 	"github.com/viewfold/viewfold/views"
 )
@@ -33,16 +34,12 @@ func (i Index) Create(concurrently bool) string {
 		map[bool]string{true: "UNIQUE "}[i.Unique], map[bool]string{true: "CONCURRENTLY "}[concurrently], sqltext.Name(i.Name), i.Table, i.Definition)
 }
 
-// SortMemory is the maintenance_work_mem to build the index with. A B-tree sorts fastest in runs that
-// fit the processor's cache, above all where many keys are equal. GIN gains by all that it gets.
-func (i Index) SortMemory() string {
-	switch {
-	case strings.HasPrefix(i.Definition, "USING"):
-		return "256MB"
-	case strings.HasPrefix(i.Definition, "(hashtext("):
-		return "4MB"
+// SetMemory is the statement that gives the index's build its memory. GIN gains by all that it gets.
+func (i Index) SetMemory() string {
+	if strings.HasPrefix(i.Definition, "USING") {
+		return "SET LOCAL maintenance_work_mem = '256MB'"
 	}
-	return "32MB"
+	return postgres.SortMemoryFor(i.Table)
 }
 
 // index makes sure that some index of a relation starts with the given terms, for a view's SELECT.
