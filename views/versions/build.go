@@ -47,12 +47,7 @@ func (k *keeper) buildWith(ctx context.Context, v *version, e *engine.Engine, bu
 		if err := fill(b, ctx); err != nil {
 			return err
 		}
-		return lease.Transact(ctx, false, func(tx pgx.Tx) error {
-			if err := lease.IndexInbox(ctx, tx); err != nil { // SetState would read the ids into memory a second time
-				return err
-			}
-			return projector.SetState(ctx, tx, v.id, projector.Running)
-		})
+		return lease.Transact(ctx, false, func(tx pgx.Tx) error { return projector.SetState(ctx, tx, v.id, projector.Running) })
 	})
 	if !took && err == nil {
 		return errBusy
@@ -107,10 +102,14 @@ func (b *build) withViews(ctx context.Context) error {
 		}
 		return engine.Exec(ctx, tx, slices.Concat([]string{"TRUNCATE " + strings.Join(b.Fold.Relations(), ", ")}, b.ClearViews(), b.Indexes())...)
 	})
+	if err == nil {
+		err = b.replay(ctx, false)
+	}
 	if err != nil {
 		return err
 	}
-	return b.replay(ctx, false)
+	// SetState would do this too, but would read the ids into memory a second time.
+	return b.lease.Transact(ctx, false, func(tx pgx.Tx) error { return b.lease.IndexInbox(ctx, tx) })
 }
 
 func (b *build) replay(ctx context.Context, resumed bool) error {

@@ -8,7 +8,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/viewfold/viewfold/internal/cell"
 	"github.com/viewfold/viewfold/projector"
 )
 
@@ -28,10 +27,11 @@ type compaction struct {
 	actions []*action
 	pages   [][]byte
 	// places finds an entry by a hash of its table and key.
-	places      map[uint64]place
-	order       []ranked
-	seed        maphash.Seed
-	key         []byte
+	places map[uint64]place
+	order  []ranked
+	seed   maphash.Seed
+	// states only make keys.
+	states      []*state
 	rows, bytes int
 }
 
@@ -45,7 +45,11 @@ type ranked struct {
 
 // NewCompaction returns an empty compaction, whose events suit [Fold.Apply].
 func (f *Fold) NewCompaction() projector.Compaction {
-	return &compaction{places: map[uint64]place{}, seed: maphash.MakeSeed()}
+	c := &compaction{places: map[uint64]place{}, seed: maphash.MakeSeed()}
+	for _, t := range f.Tables {
+		c.states = append(c.states, newState(t))
+	}
+	return c
 }
 
 func (c *compaction) Size() (rows, bytes int) { return c.rows, c.bytes }
@@ -61,14 +65,9 @@ func (c *compaction) Add(e *projector.Event) bool {
 }
 
 func (c *compaction) put(o op) bool {
-	c.key = c.key[:0]
-	rest := o.tuple
-	for _, i := range o.table.Key {
-		var value []byte
-		value, _, rest = cell.Next(rest)
-		c.key = cell.Append(c.key, o.table.Columns[i].Type.Key(value))
-	}
-	hash := maphash.Bytes(c.seed, c.key) + uint64(o.table.number)
+	s := c.states[o.table.number]
+	rest := s.open(o.shape, o.tuple)
+	hash := maphash.Bytes(c.seed, s.keyOf(o.shape, s.cells)) + uint64(o.table.number)
 	p, known := c.places[hash]
 	if !known {
 		p, c.rows, c.bytes = c.grow(hash, len(o.tuple)), c.rows+1, c.bytes+placeBytes
