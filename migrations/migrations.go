@@ -31,6 +31,14 @@ func Apply(ctx context.Context, db *pgxpool.Pool) error {
 		if err := m.LoadMigrations(files); err != nil {
 			return err
 		}
+		if at, err := m.GetCurrentVersion(ctx); err != nil {
+			return err
+		} else if int(at) < len(m.Migrations) {
+			// Without an identity, a publication of all tables would forbid the update of the version.
+			if _, err := tx.Exec(ctx, `ALTER TABLE viewfold.migration REPLICA IDENTITY FULL`); err != nil {
+				return err
+			}
+		}
 		return m.Migrate(ctx)
 	})
 	if err != nil {

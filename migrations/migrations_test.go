@@ -44,6 +44,14 @@ func TestConcurrentCallersAllSucceed(t *testing.T) {
 	}
 }
 
+func TestAPublicationOfAllTablesDoesNotStopTheFirstCall(t *testing.T) {
+	t.Parallel()
+	db := testenv.Open(t, testenv.EmptyDatabaseURL(t))
+	_, err := db.Exec(t.Context(), "CREATE PUBLICATION everything FOR ALL TABLES")
+	require.NoError(t, err)
+	require.NoError(t, migrations.Apply(t.Context(), db))
+}
+
 func TestASecondCallKeepsTheData(t *testing.T) {
 	t.Parallel()
 	db := testenv.Database(t)

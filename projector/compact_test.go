@@ -96,14 +96,14 @@ func (k *till) catchUp(t *tally, times int) {
 func TestACompactionKeepsToItsShareOfMemory(t *testing.T) {
 	var counts tally
 	newTill(t).catchUp(&counts, 2)
-	assert.Greater(t, counts.compacted.Load(), int64(0))
+	assert.Positive(t, counts.compacted.Load())
 	assert.Less(t, counts.largest.Load()*rowBytes, int64(64<<20))
 }
 
 func TestCompactionGivesUpWhereKeysDoNotComeAgain(t *testing.T) {
 	var counts tally
 	newTill(t).catchUp(&counts, 1)
-	assert.Greater(t, counts.compacted.Load(), int64(0))
+	assert.Positive(t, counts.compacted.Load())
 	assert.Less(t, counts.compacted.Load(), int64(backlog/2))
 }
 

@@ -43,6 +43,7 @@ func (l Lease) Load(ctx context.Context) error {
 		switch {
 		case errors.Is(err, errAgain):
 			w.careful = true
+		case errors.Is(err, errBlocked): // start again from the offsets
 		case err == nil, errors.Is(err, errStopped):
 			through = true
 			l.loaded.Store(w.memory)

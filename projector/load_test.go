@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/viewfold/viewfold/internal/catalog"
+	"github.com/viewfold/viewfold/internal/postgres"
 	"github.com/viewfold/viewfold/projector"
 )
 
@@ -88,4 +90,30 @@ func TestIDsWhoseCommitACrashUndidDoNotReachTheInbox(t *testing.T) {
 	k.sell(100)
 	total, _ := k.state()
 	assert.Equal(t, 111, total)
+}
+
+// A blocked handler times out on a lock once, and notes whether later batches still share transactions.
+type blocked struct{ failed, shared bool }
+
+func (*blocked) NewDecoder() projector.Decoder {
+	return func(context.Context, *projector.Event) error { return nil }
+}
+
+func (*blocked) Prepare([]*projector.Event) any { return nil }
+
+func (h *blocked) Apply(_ context.Context, b *projector.Batch) error {
+	if !h.failed {
+		h.failed = true
+		return &pgconn.PgError{Code: postgres.LockTimeout}
+	}
+	h.shared = b.More
+	return nil
+}
+
+func TestALoadThatWaitedTooLongForALockGoesOnAtFullSpeed(t *testing.T) {
+	k, handler := newTill(t), &blocked{}
+	c := k.open()
+	c.Handler = handler
+	k.load(c, k.sale(1))
+	assert.True(t, handler.shared)
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/viewfold/viewfold/internal/postgres"
 )
 
 const (
@@ -18,6 +20,9 @@ const (
 
 // errAgain means that a transaction failed whose events are no longer in memory.
 var errAgain = errors.New("events must be fetched again, and written batch by batch")
+
+// errBlocked is errAgain where no event is at fault.
+var errBlocked = errors.New("events must be fetched again")
 
 // writeAhead writes a load's batches, and has each prepared while the one before it is written.
 // Unless the writer is careful, one transaction takes several.
@@ -77,6 +82,9 @@ func (w *writer) stretch(ctx context.Context, b *batch, ready <-chan *batch) err
 		return w.committed(outcomes...)
 	case ctx.Err() != nil, errors.Is(err, ErrFenced):
 		return err
+	case postgres.Is(err, postgres.LockTimeout):
+		w.Log.Warn("another session holds a table of the build; trying again", "error", err)
+		return errBlocked
 	}
 	w.Log.Debug(errAgain.Error(), "error", err)
 	return errAgain

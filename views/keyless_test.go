@@ -178,6 +178,16 @@ func TestALoadThatResumesGivesItsTablesTheirKeys(t *testing.T) {
 	assert.True(t, k.hasKey())
 }
 
+func TestAKeyThatCannotBeAddedIsNotBlamedOnEvents(t *testing.T) {
+	t.Parallel()
+	k := newKeylessLoad(t, newEnv(t), ledger)
+	k.commit(k.event(1, 10))
+	k.exec([]string{fmt.Sprintf("INSERT INTO %s TABLE %[1]s", k.loaded.Fold.Tables[0].SQL)})
+	err := k.loaded.Transact(t.Context(), func(tx pgx.Tx) error { return k.load.Apply(t.Context(), &projector.Batch{Tx: tx}) })
+	require.ErrorContains(t, err, "something else has written")
+	assert.False(t, postgres.BadData(err))
+}
+
 func TestAKeylessLoadEqualsTheLivePathWhateverItsBatches(t *testing.T) {
 	t.Parallel()
 	for name, edit := range map[string]*strings.Replacer{

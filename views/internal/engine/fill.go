@@ -85,15 +85,15 @@ func (e *Engine) alterDerived(how string) (list []string) {
 }
 
 // Indexes builds every index, one after the other. With empty tables, that readies the live path.
-func (e *Engine) Indexes() []string {
-	list := e.Fold.AddKeys()
+func (e *Engine) Indexes() (list []string) {
 	for _, index := range e.Views.Indexes {
 		list = append(list, index.Create(false))
 	}
 	return append(list, e.afterIndexes()...)
 }
 
-func (e *Engine) afterIndexes() (list []string) {
+func (e *Engine) afterIndexes() []string {
+	list := e.Fold.AddKeys() // again, since a crash of PostgreSQL may undo a load's last commits
 	for _, index := range e.Views.Indexes {
 		if index.Then != "" {
 			list = append(list, index.Then)

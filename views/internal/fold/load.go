@@ -2,6 +2,7 @@ package fold
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -88,7 +89,7 @@ func (l *Load) Apply(ctx context.Context, b *projector.Batch) error {
 			p.states[i].reads, p.states[i].away = nil, k.away
 		default:
 			l.keyless[n] = nil
-			if err := postgres.Pipeline(ctx, b.Tx, append(k.sweep(l.Tables[n]), postgres.Statement{SQL: l.Tables[n].addKey()})...); err != nil {
+			if err := restoreKeys(ctx, b, append(k.sweep(l.Tables[n]), postgres.Statement{SQL: l.Tables[n].addKey()})); err != nil {
 				return err
 			}
 		}
@@ -122,7 +123,16 @@ func (l *Load) begin(ctx context.Context, b *projector.Batch) error {
 			l.keyless[n], keys = nil, append(keys, postgres.Statement{SQL: l.Tables[n].addKey()})
 		}
 	}
-	return postgres.Pipeline(ctx, b.Tx, keys...)
+	return restoreKeys(ctx, b, keys)
+}
+
+// restoreKeys keeps a failure from being blamed on the batch's events.
+func restoreKeys(ctx context.Context, b *projector.Batch, statements []postgres.Statement) error {
+	err := postgres.Pipeline(ctx, b.Tx, statements...)
+	if postgres.BadData(err) {
+		return errors.New("something else has written to a table of this build; cancel it and start again: " + err.Error())
+	}
+	return err
 }
 
 func (l *Load) end(ctx context.Context, b *projector.Batch) error {
