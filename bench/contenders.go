@@ -31,9 +31,9 @@ var peerNames = []string{handWritten, "streams", "flink"}
 
 // lineUp says who runs what, in the benchmarks whose contenders keep running.
 type lineUp struct {
-	peers     []string
-	workloads []workload
-	rate      int
+	peers          []string
+	workloads      []workload
+	rate, products int
 	// threads and the lingers tune the JVM peers, and classPaths has those that are built.
 	threads             int
 	linger, shortLinger time.Duration
@@ -44,6 +44,7 @@ func lineUpFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringSliceFlag{Name: "peers", Value: []string{handWritten}, Usage: "`NAMES` out of " + strings.Join(peerNames, ", ") + ", or none"},
 		&cli.StringSliceFlag{Name: "workloads", Value: []string{"shop"}, Usage: "`NAMES` out of " + strings.Join(workloadNames(), ", ") + ", or all"},
+		&cli.UintFlag{Name: "products", DefaultText: "one for each 500 events of a round, and 1,000 at least", Usage: "`N` products in the shop of a workload"},
 		&cli.UintFlag{Name: "rate", DefaultText: "half of the slowest contender's", Usage: "`N` events a second while latency is measured"},
 		&cli.UintFlag{Name: "threads", Value: uint(runtime.NumCPU()), Usage: "`N` stream threads or task slots in a JVM peer"},
 		&cli.DurationFlag{Name: "linger", Value: 500 * time.Millisecond, Usage: "commit, mini-batch and flush interval of a JVM peer"},
@@ -61,7 +62,7 @@ func workloadNames() (names []string) {
 // newLineUp reads the flags, and builds the JVM peers that they name.
 func newLineUp(ctx context.Context, cmd *cli.Command) (*lineUp, error) {
 	l := &lineUp{
-		rate: int(cmd.Uint("rate")), threads: int(cmd.Uint("threads")), classPaths: map[string]string{},
+		rate: int(cmd.Uint("rate")), products: int(cmd.Uint("products")), threads: int(cmd.Uint("threads")), classPaths: map[string]string{},
 		linger: cmd.Duration("linger"), shortLinger: cmd.Duration("short-linger"),
 	}
 	if l.threads == 0 || min(l.linger, l.shortLinger) < 2*time.Millisecond {

@@ -39,7 +39,7 @@ func (t *trial) runHeat(ctx context.Context, w workload, c contender, agreed *[]
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	t.heats++
-	h := &heat{trial: t, contender: c, agreed: agreed, at: stand{t.registry, fmt.Sprintf("%s%d.", t.prefix, t.heats), t.size}}
+	h := &heat{trial: t, contender: c, agreed: agreed, at: stand{t.registry, fmt.Sprintf("%s%d.", t.prefix, t.heats), t.size, t.products}}
 	defer h.end(ctx)
 	err := h.begin(ctx, w)
 	if err == nil {

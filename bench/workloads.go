@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -32,6 +33,8 @@ type stand struct {
 	registry *schema.Registry
 	prefix   string
 	size     int
+	// products, unless it is zero, is the size of the shop's catalog at any size.
+	products int
 }
 
 // A scene is a workload, set up on topics of its own. Equal sizes give equal events.
@@ -83,7 +86,9 @@ func shopScene(ctx context.Context, at stand) (*scene, error) {
 	if err != nil {
 		return nil, err
 	}
-	traffic, err := shop.NewTraffic(ctx, at.registry, shopOptions(at.prefix, at.size))
+	options := shopOptions(at.prefix, at.size)
+	options.Products = cmp.Or(at.products, max(options.Products, at.size/500))
+	traffic, err := shop.NewTraffic(ctx, at.registry, options)
 	return &scene{
 		view: "shop", topics: shop.Topics(at.prefix), tables: []string{"shop.orders"}, definitions: []string{definition},
 		setUp: shopSetUp, fingerprint: fingerprint, opening: warmEvents, round: at.size,
