@@ -105,42 +105,23 @@ func positions(offsets []Offset) []kafka.Position {
 func (w *writer) flow(ctx context.Context, from []kafka.Position) error {
 	decoder := w.Handler.NewDecoder()
 	return w.pump(ctx, liveBatchBytes, false, func(ctx context.Context, q *queue) error {
-		w.Kafka.Follow(ctx, from, q.want, w.Log, func(chunks []kafka.Chunk) { w.enqueue(ctx, decoder, chunks, q) })
+		w.Kafka.Follow(ctx, from, q.want, w.Log, func(chunk kafka.Chunk) {
+			// A chunk goes in by pieces, so that one large response cannot outgrow the cap.
+			at := chunk.From
+			for records := range slices.Chunk(chunk.Records, decodeRun) {
+				events, err := w.decode(ctx, decoder, records)
+				if err != nil {
+					return
+				}
+				next := after(&records[len(records)-1], chunk.Next)
+				q.put(func(b *batch) { b.add(at, next, events...) })
+				at = next
+			}
+			if at.Offset != chunk.Next.Offset || chunk.Err != nil {
+				q.put(func(b *batch) { b.add(at, chunk.Next).lost = lostIn(chunk) })
+			}
+		})
 		<-ctx.Done()
 		return ctx.Err()
 	})
-}
-
-// enqueue puts a small response in one batch, so that no part of it waits for another's transaction.
-// A large one goes in by pieces, so that it cannot outgrow the cap.
-func (w *writer) enqueue(ctx context.Context, decoder Decoder, chunks []kafka.Chunk, q *queue) {
-	var pieces []func(*batch)
-	count := 0
-	flush := func() {
-		q.put(func(b *batch) {
-			for _, add := range pieces {
-				add(b)
-			}
-		})
-		pieces = nil
-	}
-	for _, chunk := range chunks {
-		at := chunk.From
-		for records := range slices.Chunk(chunk.Records, decodeRun) {
-			if count += len(records); count > decodeRun {
-				flush()
-				count = len(records)
-			}
-			events, err := w.decode(ctx, decoder, records)
-			if err != nil {
-				return
-			}
-			from, next := at, after(&records[len(records)-1], chunk.Next)
-			pieces, at = append(pieces, func(b *batch) { b.add(from, next, events...) }), next
-		}
-		if at.Offset != chunk.Next.Offset || chunk.Err != nil {
-			pieces = append(pieces, func(b *batch) { b.add(at, chunk.Next).lost = lostIn(chunk) })
-		}
-	}
-	flush()
 }

@@ -35,11 +35,11 @@ type Want struct {
 	Stay bool
 }
 
-// Follow calls emit with the chunks of each response until ctx ends, one call at a time and in each partition's
+// Follow calls emit with each new chunk until ctx ends, one call at a time and in each partition's
 // order. While emit blocks, nothing more is fetched. A chunk with an Err is its partition's last.
 // Want is asked before each fetch.
 // Outages and leader changes are logged and waited out, and hold up only the partitions they touch.
-func (c *Client) Follow(ctx context.Context, from []Position, want func(Backlog) Want, log *slog.Logger, emit func([]Chunk)) {
+func (c *Client) Follow(ctx context.Context, from []Position, want func(Backlog) Want, log *slog.Logger, emit func(Chunk)) {
 	f := &follower{Client: c, want: want, emit: emit, at: map[Partition]Position{}, stop: func() {}}
 	for _, p := range from {
 		f.at[p.Partition] = p
@@ -73,7 +73,7 @@ type follower struct {
 
 	// mu is held during emit. at holds the partitions that are not lost.
 	mu   sync.Mutex
-	emit func([]Chunk)
+	emit func(Chunk)
 	at   map[Partition]Position
 }
 
@@ -157,11 +157,11 @@ func (f *follower) loop(ctx context.Context, leader broker, sources []source, fa
 func (f *follower) deliver(ctx context.Context, chunks []Chunk) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if ctx.Err() != nil || len(chunks) == 0 {
-		return
-	}
-	f.emit(chunks)
 	for _, chunk := range chunks {
+		if ctx.Err() != nil {
+			return
+		}
+		f.emit(chunk)
 		if f.at[chunk.From.Partition] = chunk.Next; chunk.Err != nil {
 			delete(f.at, chunk.From.Partition)
 		}

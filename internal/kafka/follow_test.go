@@ -35,12 +35,10 @@ func (r *rig) followAs(want func(kafka.Backlog) kafka.Want) *feed {
 	from := r.starts()
 	f := &feed{rig: r, chunks: make(chan kafka.Chunk), at: r.starts(), seen: make([][]string, len(from))}
 	r.background(func(ctx context.Context, log *slog.Logger) {
-		r.client.Follow(ctx, from, want, log, func(chunks []kafka.Chunk) {
-			for _, chunk := range chunks {
-				select {
-				case f.chunks <- chunk:
-				case <-ctx.Done():
-				}
+		r.client.Follow(ctx, from, want, log, func(chunk kafka.Chunk) {
+			select {
+			case f.chunks <- chunk:
+			case <-ctx.Done():
 			}
 		})
 	})
