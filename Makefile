@@ -1,4 +1,5 @@
 TAGS := apachekafka,interop,proof
+ALL_PEERS := hand-written,streams,flink
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -71,7 +72,7 @@ bench: ## Measure against the hand-written consumer, in under two minutes; BENCH
 
 bench-full: ## Measure every workload and the latency on Apache Kafka, with Kafka Streams and Flink too; it takes BENCH as well
 	KAFKA_HEAP_OPTS="-Xms2g -Xmx2g -Xmn1536m -XX:+AlwaysPreTouch" \
-	testdata/kafka/with-kafka.sh go -C bench run . --peers hand-written,streams,flink $(or $(BENCH),peers latency --workloads all)
+	testdata/kafka/with-kafka.sh go -C bench run . $(if $(findstring --peers,$(BENCH)),,--peers=$(ALL_PEERS)) $(or $(BENCH),peers latency --workloads all)
 
 dist: ## Pack both programs for each platform into dist/
 	rm -rf dist

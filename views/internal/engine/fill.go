@@ -119,16 +119,10 @@ func (e *Engine) index(tables []string) (before, beside, after []step) {
 	return before, beside, after
 }
 
-func eachAlone(list []string) (steps []step) {
-	for _, sql := range list {
-		steps = append(steps, statements(sql))
-	}
-	return steps
-}
-
-func analyzeAll(tables []string) (steps []step) {
-	for _, table := range tables {
-		steps = append(steps, statements(analyze+table))
+// eachAlone makes a step of each statement, which starts with prefix.
+func eachAlone(prefix string, list []string) (steps []step) {
+	for _, rest := range list {
+		steps = append(steps, statements(prefix+rest))
 	}
 	return steps
 }
@@ -157,13 +151,14 @@ func (e *Engine) Fill(ctx context.Context, lease projector.Lease) error {
 	tasks, all := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return together(all, lease, lease.IndexInbox) })
 	tasks.Go(func() error {
-		if err := stages(all, lease, eachAlone(e.Fold.AddKeys()), onTables, analyzeAll(tables), fillHelpers, onHelpers, analyzeAll(helpers)); err != nil {
+		err := stages(all, lease, eachAlone("", e.Fold.AddKeys()), onTables, eachAlone(analyze, tables), fillHelpers, onHelpers, eachAlone(analyze, helpers))
+		if err != nil {
 			return err
 		}
 		tasks.Go(func() error { // one at a time, so that the views get most turns
 			return stages(all, lease, slices.Collect(slices.Chunk(slices.Concat(besideOnTables, besideOnHelpers), 1))...)
 		})
-		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), analyzeAll(sampled))
+		return stages(all, lease, fillViews, slices.Concat(onViews, afterOnTables), eachAlone(analyze, sampled))
 	})
 	if err := tasks.Wait(); err != nil {
 		return err
