@@ -18,8 +18,8 @@ type Compactor interface {
 
 // Compaction holds the net effect of a run of events, and none of their memory.
 type Compaction interface {
-	// Add takes the run's next event, or reports that it cannot.
-	Add(e *Event) bool
+	// Add takes the run's next events, up to the first that it cannot, and returns how many it took.
+	Add(events []*Event) int
 	// Size gives the rows to write, and the memory that they take.
 	Size() (rows, bytes int)
 	// Parts yields events that stand for all that were added, and ends the adding.
@@ -58,9 +58,10 @@ func (w *writer) compact(b *batch) bool {
 		c = &compacted{Compaction: compactor.NewCompaction()}
 	}
 	n := 0
-	for n < len(b.events) && b.events[n].bad == nil && b.events[n].ID == nil && c.Add(b.events[n]) {
+	for n < len(b.events) && b.events[n].bad == nil && b.events[n].ID == nil {
 		n++
 	}
+	n = c.Add(b.events[:n])
 	if b.closed = n < len(b.events); b.closed && b.compacted == nil {
 		return false
 	}

@@ -64,9 +64,12 @@ type keyCount struct {
 	events int
 }
 
-func (c *keyCount) Add(e *projector.Event) bool {
-	c.seen[string(e.Key)], c.events = true, c.events+1
-	return true
+func (c *keyCount) Add(events []*projector.Event) int {
+	for _, e := range events {
+		c.seen[string(e.Key)] = true
+	}
+	c.events += len(events)
+	return len(events)
 }
 
 func (c *keyCount) Size() (rows, bytes int) { return len(c.seen), len(c.seen) * rowBytes }

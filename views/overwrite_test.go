@@ -98,8 +98,8 @@ views: {sizes: {type: Size, from: t, group_by: {size: length(t.title)}, fields: 
 	compacted.Handler = handler
 
 	random, offset := rand.New(rand.NewPCG(1, 2)), int64(0)
-	// The last events are refused: a key in another spelling, and a value that Debezium left out.
-	for _, last := range []row{nil, nil, {"r": "7.00", "title": "scaled"}, {"r": "7", "title": "__debezium_unavailable_value"}} {
+	// A key in another spelling is refused. After a value that Debezium left out, so is all of its table.
+	for round, last := range []row{nil, nil, {"r": "7.00", "title": "scaled"}, {"r": "7", "title": "__debezium_unavailable_value"}} {
 		var changes []row
 		for range 300 {
 			value := row{"r": strconv.Itoa(random.IntN(60)), "title": strings.Repeat("x", random.IntN(40))}
@@ -122,7 +122,7 @@ views: {sizes: {type: Size, from: t, group_by: {size: length(t.title)}, fields: 
 			assert.LessOrEqual(t, handler.rows, 60)
 			assert.Greater(t, handler.parts, 2)
 		}
-		assert.Equal(t, last != nil, handler.refused)
+		assert.Equal(t, []int{0, 0, 1, len(records)}[round], handler.refused)
 	}
 }
 
@@ -130,16 +130,14 @@ views: {sizes: {type: Size, from: t, group_by: {size: length(t.title)}, fields: 
 type compacting struct {
 	projector.Handler
 	rows, parts int
-	refused     bool
+	refused     int
 }
 
 func (h *compacting) Apply(ctx context.Context, b *projector.Batch) error {
-	c, rest := h.Handler.(projector.Compactor).NewCompaction(), b.Events
-	for len(rest) > 0 && c.Add(rest[0]) {
-		rest = rest[1:]
-	}
+	c := h.Handler.(projector.Compactor).NewCompaction()
+	rest := b.Events[c.Add(b.Events):]
 	h.rows, _ = c.Size()
-	h.parts, h.refused = 0, len(rest) > 0
+	h.parts, h.refused = 0, len(rest)
 	for part := range c.Parts(8 << 10) {
 		h.parts++
 		if err := h.Handler.Apply(ctx, &projector.Batch{Tx: b.Tx, Events: []*projector.Event{part}, More: true}); err != nil {

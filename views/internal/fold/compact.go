@@ -19,6 +19,8 @@ const (
 	placeBytes = 28
 	// rowBytes is about what a plan takes for each row, beside copies of its tuple.
 	rowBytes = 400
+	// lookAhead is how many events have their entries fetched together.
+	lookAhead = 64
 )
 
 // A compaction keeps the last op on each row of tables where that op decides all of the row. Its
@@ -33,6 +35,18 @@ type compaction struct {
 	// states only make keys.
 	states      []*state
 	rows, bytes int
+	coming      []keyedOp
+	// touched only keeps the compiler from dropping the reads of touch.
+	touched byte
+}
+
+// A keyedOp is an op on its way in.
+type keyedOp struct {
+	op
+	suits           bool
+	event, keyBytes int
+	hash            uint64
+	last            place
 }
 
 type place struct{ page, at uint32 }
@@ -54,24 +68,55 @@ func (f *Fold) NewCompaction() projector.Compaction {
 
 func (c *compaction) Size() (rows, bytes int) { return c.rows, c.bytes }
 
-// Add may take some ops of an event that it refuses. To apply those twice does no harm.
-func (c *compaction) Add(e *projector.Event) bool {
-	for _, o := range opsOf(e) {
-		if o.verb == truncate || len(o.table.shapes) > 1 || !o.table.overwrites.Load() || !c.put(o) {
-			return false
+// Add may take some ops of the event that it refuses. To apply those twice does no harm.
+func (c *compaction) Add(events []*projector.Event) (taken int) {
+	for run := range slices.Chunk(events, lookAhead) {
+		c.coming = c.coming[:0]
+		for n, e := range run {
+			for _, o := range opsOf(e) {
+				c.coming = append(c.coming, c.identify(o, taken+n))
+			}
 		}
+		c.touch()
+		for i := range c.coming {
+			if o := &c.coming[i]; !o.suits || !c.put(o) {
+				return o.event
+			}
+		}
+		taken += len(run)
 	}
-	return true
+	return taken
 }
 
-func (c *compaction) put(o op) bool {
+func (c *compaction) identify(o op, event int) keyedOp {
+	if o.verb == truncate || len(o.table.shapes) > 1 || !o.table.overwrites.Load() {
+		return keyedOp{event: event}
+	}
 	s := c.states[o.table.number]
-	rest := s.open(o.shape, o.tuple)
+	keyBytes := len(o.tuple) - len(s.open(o.shape, o.tuple))
 	hash := maphash.Bytes(c.seed, s.keyOf(o.shape, s.cells)) + uint64(o.table.number)
+	return keyedOp{op: o, suits: true, event: event, keyBytes: keyBytes, hash: hash}
+}
+
+// touch brings the entries of the coming ops into the processor's cache. A large compaction does not
+// fit there, and in these short loops the waits for memory overlap.
+func (c *compaction) touch() {
+	for i := range c.coming {
+		c.coming[i].last = c.places[c.coming[i].hash]
+	}
+	for i := 0; i < len(c.coming) && len(c.pages) > 0; i++ {
+		o := &c.coming[i]
+		entry := c.pages[o.last.page][o.last.at:]
+		c.touched += entry[0] + entry[min(entryHeader+len(o.tuple), len(entry))-1]
+	}
+}
+
+func (c *compaction) put(o *keyedOp) bool {
+	hash := o.hash
 	p, known := c.places[hash]
 	if !known {
 		p, c.rows, c.bytes = c.grow(hash, len(o.tuple)), c.rows+1, c.bytes+placeBytes
-	} else if last := c.opAt(p); last.table != o.table || !bytes.HasPrefix(last.tuple, o.tuple[:len(o.tuple)-len(rest)]) {
+	} else if last := c.opAt(p); last.table != o.table || !bytes.HasPrefix(last.tuple, o.tuple[:o.keyBytes]) {
 		return false // another key has the hash, or this one was spelled another way
 	} else if len(last.tuple) < len(o.tuple) {
 		p = c.grow(hash, len(o.tuple))
