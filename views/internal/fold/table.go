@@ -237,11 +237,20 @@ func (f *Fold) Relations() (names []string) {
 	return names
 }
 
+// fillFactor leaves more room where a compaction may rewrite much of a page in one transaction.
+// A new version that finds none there moves to another page, and into every index again.
+func (t *Table) fillFactor() int {
+	if t.overwrites.Load() && len(t.shapes) == 1 {
+		return 70
+	}
+	return 85
+}
+
 // DDL creates the tables, with the indexes that the fold itself needs.
 func (f *Fold) DDL() (statements []string) {
 	for _, t := range f.Tables {
 		columns := sqltext.Join(t.Columns, ", ", func(c Column) string { return sqltext.Name(c.Name) + " " + c.Type.String() })
-		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, %s) WITH (fillfactor = 85)", t.SQL, columns, t.primaryKey()))
+		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, %s) WITH (fillfactor = %d)", t.SQL, columns, t.primaryKey(), t.fillFactor()))
 		for _, s := range t.shapes {
 			if !slices.Equal(s.columns, t.Key[:len(s.columns)]) {
 				name := sqltext.Name(fmt.Sprintf("k%d_%s", s.number, t.Name))

@@ -1,8 +1,8 @@
 -- Tables
-CREATE TABLE "shop"."t_customers" ("id" bigint, "name" text, "tier" text, CONSTRAINT "kt_customers" PRIMARY KEY ("id")) WITH (fillfactor = 85);
+CREATE TABLE "shop"."t_customers" ("id" bigint, "name" text, "tier" text, CONSTRAINT "kt_customers" PRIMARY KEY ("id")) WITH (fillfactor = 70);
 CREATE TABLE "shop"."t_order_items" ("line" integer, "order_id" bigint, "quantity" integer, "sku" text, "unit_price" numeric, CONSTRAINT "kt_order_items" PRIMARY KEY ("order_id", "line")) WITH (fillfactor = 85);
 CREATE TABLE "shop"."t_orders" ("customer_id" bigint, "id" bigint, "placed_at" timestamptz, "refunded" numeric, "status" text, CONSTRAINT "kt_orders" PRIMARY KEY ("id")) WITH (fillfactor = 85);
-CREATE TABLE "shop"."t_products" ("name" text, "sku" text, CONSTRAINT "kt_products" PRIMARY KEY ("sku")) WITH (fillfactor = 85);
+CREATE TABLE "shop"."t_products" ("name" text, "sku" text, CONSTRAINT "kt_products" PRIMARY KEY ("sku")) WITH (fillfactor = 70);
 
 -- Views
 CREATE TYPE "shop"."o_orders_6e86623886" AS ("sku" text, "product_name" text, "quantity" integer, "unit_price" numeric);
