@@ -89,7 +89,7 @@ func (c *compaction) Add(events []*projector.Event) (taken int) {
 }
 
 func (c *compaction) identify(o op, event int) keyedOp {
-	if o.verb == truncate || len(o.table.shapes) > 1 || !o.table.overwrites.Load() {
+	if o.verb == truncate || !o.table.lastOpWins() {
 		return keyedOp{event: event}
 	}
 	s := c.states[o.table.number]

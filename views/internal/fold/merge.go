@@ -15,7 +15,7 @@ const mergedBatches = 15
 
 // merges reports whether the batch in hand leaves the table unread.
 func (t *Table) merges() bool {
-	return t.Unwatched && len(t.shapes) == 1 && t.overwrites.Load() && t.mergesLeft.Load() > 0 && t.mergesLeft.Add(-1) >= 0
+	return t.Unwatched && t.lastOpWins() && t.mergesLeft.Load() > 0 && t.mergesLeft.Add(-1) >= 0
 }
 
 // merge is compare for a table that was not read. Each of its rows was written or deleted.

@@ -237,10 +237,13 @@ func (f *Fold) Relations() (names []string) {
 	return names
 }
 
+// lastOpWins reports whether the last op under a row's key decides all of the row.
+func (t *Table) lastOpWins() bool { return len(t.shapes) == 1 && t.overwrites.Load() }
+
 // fillFactor leaves more room where a compaction may rewrite much of a page in one transaction.
 // A new version that finds none there moves to another page, and into every index again.
 func (t *Table) fillFactor() int {
-	if t.overwrites.Load() && len(t.shapes) == 1 {
+	if t.lastOpWins() {
 		return 70
 	}
 	return 85
